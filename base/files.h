@@ -1,0 +1,37 @@
+/* Blocking file calls. Each returns 0, or -1 with the path in the error. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/strings.h"
+
+#include <sys/types.h>
+
+/* Appends the file to out. Fails with BF_ELIMIT past max_bytes. */
+int bf_file_read(const char *path, size_t max_bytes, struct bf_buffer *out, struct bf_err *err);
+/* The same for a file that people write: a byte-order mark goes, and CRLF becomes LF.
+ * A file with NUL bytes, such as UTF-16, fails with BF_EINPUT and the cure. */
+int bf_file_read_text(const char *path, size_t max_bytes, struct bf_buffer *out,
+                      struct bf_err *err);
+/* Replaces path in one step, and is on disk when it returns. */
+int bf_file_replace(const char *path, const void *bytes, size_t length, mode_t mode,
+                    struct bf_err *err);
+/* Creates or truncates path, with no promise about a crash. */
+int bf_file_write(const char *path, const void *bytes, size_t length, mode_t mode,
+                  struct bf_err *err);
+/* Returns 0, or -1 with errno. */
+int bf_write_all(int fd, const void *bytes, size_t length);
+/* Makes a new name in the folder that holds path durable. */
+int bf_sync_parent(const char *path, struct bf_err *err);
+
+int bf_make_folders(const char *path, mode_t mode, struct bf_err *err);
+/* Adds the folder's names, sorted, without "." and "..". */
+int bf_list_folder(const char *path, struct bf_strings *names, struct bf_err *err);
+/* Never follows a symlink. A missing path is no error. */
+int bf_remove_tree(const char *path, struct bf_err *err);
+
+bool bf_is_folder(const char *path);
+bool bf_is_file(const char *path);
+char *bf_path_join(const char *folder, const char *name);
+char *bf_path_parent(const char *path);
+/* Points into path, after its last slash. */
+const char *bf_path_name(const char *path);

@@ -1,0 +1,140 @@
+/* A run's manifest: all that was asked for, resolved and packed, so that the run needs no file of
+ * the client's again. It holds the names of secrets, never their values. */
+#pragma once
+
+#include "proto/template.h"
+
+#define BF_MANIFEST_FORMAT 1
+
+/* Where things are in a trial's box. */
+#define BF_KIT_PATH "/boxfleet/kit"
+#define BF_INSTRUCTION_PATH "/boxfleet/task/instruction.md"
+#define BF_PROJECT_PATH "/work"
+
+/* Variables whose values are in the manifest, and those that come from the client's environment. */
+struct bf_variables {
+    cJSON *plain;  /* variable -> value */
+    cJSON *secret; /* variable -> the name that was passed with --env, which names the secret */
+};
+
+/* A container of a task, after the run's overrides. */
+struct bf_environment {
+    struct bf_image image;
+    struct bf_limits limits;
+    char *workdir;
+    struct bf_variables env;
+    char *health_command;
+    double health_timeout_seconds;
+    struct bf_retry health_retry;
+};
+
+/* The agent's or the verifier's turn, after the run's overrides and multiplier. */
+struct bf_phase {
+    char *user;
+    double timeout_seconds; /* 0 for none */
+    bool network;
+    struct bf_strings allowed_hosts;
+    struct bf_variables env;
+};
+
+struct bf_artifact {
+    char *source;
+    char *destination; /* its name on the host; NULL for the source's path */
+    struct bf_strings exclude;
+};
+
+struct bf_hook {
+    char *command;
+    char *user;
+    double timeout_seconds;
+};
+
+struct bf_task {
+    char *name;
+    char *hash; /* of its contents: equal for the same task, whatever the run's overrides */
+    char *path; /* where the client had it, for `regrade` to look again */
+    char *instruction;
+    struct bf_environment environment;
+    struct bf_phase agent;
+    struct bf_phase verifier;
+    bool separate_verifier;
+    struct bf_environment verifier_environment;
+    char *tests;             /* blob for /tests; NULL where the verifier's image holds them */
+    char *tests_interpreter; /* the program that test.sh's first line needs, or NULL */
+    char *solution;          /* blob for /solution, or NULL */
+    struct bf_variables solution_env;
+    char *pre_artifacts; /* the script's text, or NULL */
+    struct bf_hook *collect;
+    size_t collect_count;
+    struct bf_artifact *artifacts;
+    size_t artifact_count;
+
+    /* A task made from a project: exit code 0 of `verify`, in a fresh box with the changes, passes.
+     * The project is `snapshot`, at BF_PROJECT_PATH; after --setup it is in the image instead. */
+    char *verify;
+    char *snapshot;
+    struct bf_strings protect;
+};
+
+struct bf_arm {
+    char *name;
+    char *harness;
+    char *version;
+    char *hash;                /* of the harness's file and kit */
+    bool oracle;               /* runs the task's solution, in place of a command */
+    struct bf_strings command; /* argv, with the arm's args; none for nop */
+    char *kit;                 /* blob, or NULL */
+    struct bf_strings probe;   /* optional argv that exits 0 where the kit can run on the image */
+    struct bf_variables env;
+    char *model; /* PROVIDER/NAME, or NULL */
+    char *effort;
+    char *api;        /* the one that the harness is to use; NULL if it calls no model */
+    cJSON *upstreams; /* as in bf_route */
+    char *key_secret; /* the provider's usual variable, which names the secret; or NULL */
+    struct bf_price price;
+};
+
+struct bf_settings {
+    int64_t repeats;
+    int64_t seed;
+    int64_t sample; /* only the first so many tasks of the seeded order run; 0 for all */
+    int64_t parallel;
+    int64_t retries;
+    int64_t priority;
+    char *reward_key;
+    cJSON *labels;
+    cJSON *overrides; /* flag -> value as given, for the report; already applied to the tasks */
+    struct bf_strings env; /* the names passed with --env */
+    double max_cost_usd;   /* 0 for no cap, here and below */
+    double max_trial_cost_usd;
+    int64_t max_trial_requests;
+    int64_t max_requests;
+    int64_t max_rpm;
+    bool keep_bodies;
+    struct bf_strings allow;
+    struct bf_strings packages;
+    struct bf_strings allow_packages;
+    bool stop_when_decided;
+};
+
+struct bf_manifest {
+    int64_t format;
+    char *name;
+    char *uid; /* random; starts the id of each trial, and tells a resend from a clash of names */
+    char *boxfleet_version;
+    int64_t created_at;
+    struct bf_settings settings;
+    struct bf_task *tasks; /* all that the filters chose, by name, sampled or not */
+    size_t task_count;
+    struct bf_arm *arms;
+    size_t arm_count;
+    /* An imported run has no jobs. This blob's "trials.jsonl" has a bf_trial on each line. */
+    char *imported;
+};
+
+extern const struct bf_shape bf_task_shape, bf_arm_shape, bf_settings_shape, bf_manifest_shape;
+
+#define BF_MANIFEST BF_AUTO(bf_manifest_free) struct bf_manifest
+void bf_manifest_free(struct bf_manifest *manifest);
+/* Adds each blob that the manifest names. */
+void bf_manifest_blobs(const struct bf_manifest *manifest, struct bf_strings *blobs);

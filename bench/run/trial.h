@@ -1,0 +1,65 @@
+/* A trial as users see it: one task under one arm, once. Member names are the JSON keys. */
+#pragma once
+
+#include "proto/result.h"
+
+enum bf_outcome { BF_QUEUED, BF_RUNNING, BF_PASS, BF_FAIL, BF_ERRORED, BF_CANCELLED };
+
+/* In this and the next, a double is NaN where it is not known. */
+struct bf_tokens {
+    double input; /* includes cached and cache_write */
+    double cached;
+    double cache_write;
+    double output;
+};
+
+struct bf_trial {
+    char *id;
+    char *task;
+    char *arm;
+    int64_t repeat;   /* from 1 */
+    int64_t position; /* in the drawn order, from 0; the arms of a task and repeat are neighbours */
+    enum bf_outcome outcome;
+    char *reason;
+    char *detail; /* the evidence for the reason, for a person */
+    double reward;
+    cJSON *rewards;
+    char *agent_end;
+    double agent_exit_code;
+    int64_t attempts;
+    char *host;
+    char *image_id;
+    int64_t started_at;
+    int64_t finished_at;
+    double agent_seconds;
+    double verifier_seconds;
+    double cpu_seconds;
+    double peak_memory_bytes;
+    double oom_kills;
+    double cpu_wait_seconds;
+    double frozen_seconds;
+    struct bf_tokens tokens; /* these and the cost sum all attempts */
+    double cost_usd;
+    double requests;
+    double unmetered_requests;
+    double tool_calls;
+    char *effort;               /* as it was sent to the provider */
+    int64_t discarded_attempts; /* that were given up after the agent began */
+    double discarded_cost_usd;
+    double patch_bytes;
+    bool touched;
+    cJSON *earlier_grades; /* after `regrade`: [{"outcome", "reason", "reward"}], oldest first */
+    /* What it kept: name -> {"blob", "file"}, where "file" is absent for a whole folder. The names
+     * are patch, changes, agent_log, verifier_log, setup_log, requests, agent (/logs/agent),
+     * verifier (/logs/verifier), and artifacts/FOLDER for what belongs in that folder. */
+    cJSON *files;
+};
+
+extern const struct bf_shape bf_trial_shape;
+extern const char *const bf_outcome_names[];
+
+#define BF_TRIAL BF_AUTO(bf_trial_free) struct bf_trial
+void bf_trial_free(struct bf_trial *trial);
+
+/* The trial is valid only during the call. */
+typedef void bf_trial_visit(void *context, const struct bf_trial *trial);

@@ -1,0 +1,29 @@
+/* What commands do with runs, over a client. */
+#pragma once
+
+#include "bench/run/manifest.h"
+#include "bench/run/trial.h"
+#include "cli/client.h"
+
+/* Sends the manifest's blobs, then the run with the secrets that it names, read from this
+ * process's environment. Gives the manifest a name, uid, format, version and time if it has none.
+ */
+int bf_runs_submit(struct bf_client *client, struct bf_manifest *manifest, struct bf_err *err);
+/* Shows progress on stderr until the run is done or stopped, and handles Ctrl-C. */
+int bf_runs_follow(struct bf_client *client, const char *run, struct bf_err *err);
+/* Prints what `run` ends with, or the results as JSON. Returns the exit code, or -1. */
+int bf_runs_close(struct bf_client *client, const char *run, bool json, struct bf_err *err);
+
+/* {"run", "state": "running|done|stopped", "reason", "detail", "waiting", ...}, or NULL. */
+cJSON *bf_runs_status(struct bf_client *client, const char *run, struct bf_err *err);
+int bf_runs_manifest(struct bf_client *client, const char *run, struct bf_manifest *out,
+                     struct bf_err *err);
+/* Visits every trial in the drawn order, without holding them all. */
+int bf_runs_trials(struct bf_client *client, const char *run, bf_trial_visit *visit, void *context,
+                   struct bf_err *err);
+/* name is a trial's id, or RUN/TASK/ARM/REPEAT. The caller frees *run, which may be NULL. */
+int bf_runs_trial(struct bf_client *client, const char *name, struct bf_trial *out, char **run,
+                  struct bf_err *err);
+/* Writes one of the trial's single `files` to fd. BF_EMISSING if it kept none of that name. */
+int bf_runs_write_file(struct bf_client *client, const struct bf_trial *trial, const char *name,
+                       int fd, struct bf_err *err);

@@ -1,0 +1,79 @@
+/* Groups, meters and jobs, as clients submit them. Member names are the JSON keys. */
+#pragma once
+
+#include "proto/template.h"
+
+enum bf_group_state {
+    BF_GROUP_OPEN,
+    BF_GROUP_HELD,      /* nothing new starts; running jobs, and the jobs `after` them, finish */
+    BF_GROUP_CANCELLED, /* running attempts are stopped too, and their jobs wait again */
+};
+
+enum bf_meter_kind {
+    BF_METER_SLOTS, /* each job that names it holds one while it runs */
+    BF_METER_SPEND, /* granted to hosts ahead and not given back; near its limit the group is held,
+                       with the reason "max_cost" */
+    BF_METER_SHARE, /* a limit that is shared out among the hosts, and that their gateways keep */
+};
+
+struct bf_meter {
+    char *name;
+    enum bf_meter_kind kind;
+    double limit;
+};
+
+enum bf_job_end {
+    BF_ENDS_WITH_STEPS,
+    BF_ENDS_WITH_TTL,    /* a live box: after ttl_seconds with no call from its client */
+    BF_ENDS_WITH_CLIENT, /* when the client's stream closes, or none came; never frozen or evicted
+                          */
+};
+
+enum bf_job_state {
+    BF_JOB_WAITING, /* for the job that it is `after` */
+    BF_JOB_QUEUED,
+    BF_JOB_RUNNING,
+    BF_JOB_DONE,      /* its last attempt's result is the job's: no fault, or no attempts left */
+    BF_JOB_SKIPPED,   /* the job that it is `after` was not complete */
+    BF_JOB_CANCELLED, /* by its own id, for good */
+};
+
+/* Its needs for CPU and memory are its template's limits. */
+struct bf_job {
+    char *id;          /* the client's, unique in the scheduler; a known id is passed over */
+    int64_t template;  /* an index into the submission's templates */
+    cJSON *parameters; /* variables for every run step */
+    int64_t order;     /* in its group, lower starts first; `after` jobs go before the rest */
+    cJSON *labels;     /* that its host must have; "arch" is one */
+    struct bf_strings meters;
+    char *class;          /* jobs of one class use about the same CPU and memory */
+    char *after;          /* a job of the same group, in any state; its outputs are the inputs */
+    int64_t max_attempts; /* 0 for 1 */
+    enum bf_job_end ends;
+    double ttl_seconds;
+    cJSON *tag; /* the client's; stored, never read */
+};
+
+/* Makes the group if it is new, and adds to it. All of it is stored, or none. */
+struct bf_submission {
+    char *group;
+    char *kind;       /* the client's word for the group, such as "run" or "box" */
+    char *nonce;      /* an existing group with another nonce is someone else's: BF_ECONFLICT */
+    int64_t priority; /* higher goes first; equal groups share the fleet */
+    cJSON *document;  /* the client's; stored, never read; replaces the last one if given */
+    struct bf_strings blobs; /* kept as long as the group, like the templates' and outputs' */
+    cJSON *secrets; /* name -> value; kept outside the database while the group has work to do */
+    bool reopen;    /* release the group too */
+    struct bf_meter *meters; /* added, or given a new limit */
+    size_t meter_count;
+    struct bf_template *templates;
+    size_t template_count;
+    struct bf_job *jobs;
+    size_t job_count;
+};
+
+extern const struct bf_shape bf_meter_shape, bf_job_shape, bf_submission_shape;
+extern const char *const bf_group_state_names[], *const bf_job_state_names[];
+
+/* The id of a group or job: a letter or digit, then up to 99 of those or ". _ -". */
+bool bf_is_id(const char *text);

@@ -1,0 +1,100 @@
+/* What one attempt at a job came to. It says what happened; what that means is the client's. */
+#pragma once
+
+#include "base/record.h"
+
+/* The gateway's log of an attempt is the file "requests.jsonl" in this output. */
+#define BF_OUTPUT_REQUESTS "requests"
+
+enum bf_step_end {
+    BF_END_EXITED,       /* by itself; a put or collect that worked exits 0 */
+    BF_END_TIMEOUT,      /* this and the next three: all its processes were killed */
+    BF_END_OOM,          /* its own process was killed at the box's own limit */
+    BF_END_DISK,         /* the box passed its disk limit */
+    BF_END_BUDGET,       /* a route's cap for the attempt was reached */
+    BF_END_CANNOT_START, /* no such program, user or folder; or a put or collect failed in the box
+                          */
+    BF_END_WRECKED,      /* the init died, with the engine and the host well; no step follows */
+    BF_END_INTERRUPTED,  /* by a cancel or a fault; no step follows */
+};
+
+struct bf_step_result {
+    char *name;
+    enum bf_step_end end;
+    int64_t exit_code; /* 128 + N after signal N */
+    double seconds;    /* without the waits that were not its own */
+    int64_t oom_kills; /* of any process, while it ran */
+    char *detail;      /* for a person: why it could not start, what was cut or left behind */
+};
+
+struct bf_output {
+    char *name;
+    char *blob;
+    int64_t bytes; /* of its files' contents */
+};
+
+struct bf_use {
+    double cpu_seconds; /* NaN where the engine gives no counters */
+    double peak_memory_bytes;
+    double cpu_wait_seconds; /* runnable, but the host was busy */
+    double frozen_seconds;
+};
+
+/* What the gateway saw on the model routes. */
+struct bf_traffic {
+    int64_t requests;  /* that reached it, refused or not */
+    int64_t unmetered; /* replies that broke off or had no usage */
+    int64_t tool_calls;
+    int64_t input; /* tokens; includes cached and cache_write */
+    int64_t cached;
+    int64_t cache_write;
+    int64_t output;
+    double cost_usd;     /* NaN where not known */
+    double wait_seconds; /* for the provider's and the run's rate limits */
+    char *effort;        /* as it was last sent */
+};
+
+/* The infrastructure's doing, never the box's. Only a fault is retried. */
+enum bf_fault_kind {
+    BF_FAULT_NONE,
+    BF_FAULT_IMAGE,
+    BF_FAULT_ENGINE,
+    BF_FAULT_HOST_LOST,
+    BF_FAULT_EVICTED,
+    BF_FAULT_PROVIDER,
+    /* These use up no attempt: the job waits until its group is open again. The last two cancel
+     * the group, with the fault's name as the reason and its evidence as the detail. */
+    BF_FAULT_CANCELLED,
+    BF_FAULT_PROVIDER_REFUSED,
+    BF_FAULT_MAX_COST,
+};
+
+struct bf_fault {
+    enum bf_fault_kind kind;
+    char *step;
+    char *evidence;
+};
+
+struct bf_result {
+    bool complete;                /* every step had its turn, so jobs `after` this one may run */
+    struct bf_step_result *steps; /* those that began, in order */
+    size_t step_count;
+    struct bf_output *outputs;
+    size_t output_count;
+    cJSON *texts; /* "STEP/FILE" -> its first 64 KiB, as valid UTF-8 */
+    struct bf_use use;
+    struct bf_traffic traffic;
+    struct bf_fault fault;
+    char *image_id;
+    int64_t started_at; /* from the making of the box to its result, by the host's clock */
+    int64_t finished_at;
+    bool touched; /* a person ran a command in the box */
+};
+
+extern const struct bf_shape bf_step_result_shape, bf_output_shape, bf_use_shape, bf_traffic_shape,
+    bf_fault_shape, bf_result_shape;
+extern const char *const bf_step_end_names[], *const bf_fault_names[];
+
+/* NULL if the step did not begin, or there is no such output. */
+const struct bf_step_result *bf_result_step(const struct bf_result *result, const char *name);
+const struct bf_output *bf_result_output(const struct bf_result *result, const char *name);

@@ -1,0 +1,47 @@
+/* A route: a loopback port in a box that leads to the worker's gateway, and what may pass. */
+#pragma once
+
+#include "base/record.h"
+
+/* Reserved names among a group's secrets. */
+#define BF_SECRET_PROXIES "boxfleet:proxies"    /* JSON: {"http", "https", "no"} */
+#define BF_SECRET_REGISTRY "boxfleet:registry:" /* + host; JSON, as the engine takes it */
+#define BF_SECRET_INDEX "boxfleet:index:"       /* + pypi or npm; the index's URL */
+
+enum bf_route_kind { BF_ROUTE_MODEL, BF_ROUTE_PROXY, BF_ROUTE_PACKAGES };
+
+/* Dollars for a million tokens; NaN where not known. */
+struct bf_price {
+    double input;
+    double output;
+    double cached;
+    double cache_write;
+};
+
+struct bf_route {
+    char *name;
+    enum bf_route_kind kind;
+    int64_t port;
+
+    /* model: the box calls /v1/chat/completions, /v1/responses or /v1/messages, with or without
+     * the /v1, and the rest of that path is appended to the API's upstream. */
+    cJSON *upstreams; /* openai-chat, openai-responses or anthropic -> a base URL */
+    char *model;      /* the only one allowed, as the provider names it */
+    char *key_secret; /* NULL for a server that takes no key */
+    struct bf_price price;
+    double max_cost_usd;  /* for one attempt, whose step then ends as `budget`; 0 for no cap */
+    int64_t max_requests; /* likewise; 0 for the gateway's default */
+    bool keep_bodies;
+    char *cost_meter;     /* the group's meters that it draws on; each may be NULL */
+    char *requests_meter; /* requests at once */
+    char *rate_meter;     /* requests in a minute */
+
+    /* proxy */
+    struct bf_strings allow; /* HOST[:PORT], *.suffix, an address or a CIDR range */
+
+    /* packages: served under /pypi/simple/ and /npm/ */
+    struct bf_strings ecosystems;
+    struct bf_strings allow_packages;
+};
+
+extern const struct bf_shape bf_price_shape, bf_route_shape;

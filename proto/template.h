@@ -1,0 +1,115 @@
+/* A template: what one box is to do. Many jobs share one, and it is stored once, by its hash.
+ * Member names are the JSON keys. A "blob" is the hex SHA-256 that names one. */
+#pragma once
+
+#include "proto/route.h"
+
+/* The first that works: the engine's image of this name, a pull of it, a build of the context. */
+struct bf_image {
+    char *name;
+    char *context;          /* blob: a build context */
+    char *dockerfile;       /* its text, in place of the context's own Dockerfile */
+    double timeout_seconds; /* for a pull or build; waiting out a 429 does not count */
+};
+
+struct bf_limits {
+    double cpus;
+    int64_t memory_bytes;
+    int64_t disk_bytes; /* watched, not reserved; 0 for no limit */
+    int64_t processes;  /* 0 for the worker's default */
+};
+
+enum bf_mount_mode {
+    BF_MOUNT_READ_ONLY,
+    BF_MOUNT_COPY,    /* writable, copy-on-write, owned by the box's user */
+    BF_MOUNT_THROUGH, /* writes reach host_path */
+};
+
+struct bf_mount {
+    char *blob;
+    char *host_path; /* in place of a blob; only the local scheduler takes it */
+    char *path;
+    enum bf_mount_mode mode;
+};
+
+enum bf_step_kind { BF_STEP_RUN, BF_STEP_PUT, BF_STEP_COLLECT };
+
+/* Tries a run step until it exits 0. Failures in the start period are free. */
+struct bf_retry {
+    int64_t tries; /* failures in a row that end it; 0 to run the step once */
+    double interval_seconds;
+    double start_period_seconds;
+    double start_interval_seconds;
+};
+
+/* Steps run in order. Each has a unique name, which also names its output. An output that would be
+ * empty is left out. A relative path starts at the box's working directory. */
+struct bf_step {
+    char *name;
+    enum bf_step_kind kind;
+    bool required; /* unless it exits 0, the job ends here, not complete */
+
+    /* run: its stdout and stderr, together, are the file "output" in its output. */
+    struct bf_strings argv;
+    char *shell;       /* in place of argv: for bash -c, or sh -c where the image has no bash */
+    char *user;        /* name or uid[:gid]; NULL for the box's user */
+    char *dir;         /* NULL for the box's working directory */
+    cJSON *env;        /* over the image's, the template's and the job's parameters */
+    cJSON *secret_env; /* variable -> the name of one of the group's secrets */
+    double timeout_seconds;   /* 0 for none */
+    bool network;             /* the open network, for this step only */
+    struct bf_strings routes; /* the routes that are open while it runs */
+    bool keep_processes;      /* if it exits by itself, what it left running stays up */
+    bool probe;    /* run nothing: exit 0 if the user, the folder and the program are there */
+    bool attach;   /* wait for a client's stream and use it as stdio; nothing is stored */
+    bool terminal; /* with attach: on a pseudo-terminal */
+    bool watch;    /* before it starts, note the working directory's state for `changes` */
+    struct bf_retry retry;
+
+    /* put and collect work as root, on the folder `path`; put creates it. */
+    char *path;
+    struct bf_strings exclude; /* globs; for changes, paths that do not count */
+    /* collect: the changes since the `watch` step, as a changes blob (project/changes.h), and as
+     * the file "patch" in the output "NAME.patch". put: apply such a blob. */
+    bool changes;
+    bool keep_ignored; /* collect changes: keep new files that .gitignore ignores */
+
+    /* put: unpack `blob`; or `input`, an output of the `after` job, and do nothing if it is absent;
+     * or write `files`. With none of them it only makes the folder. */
+    char *blob;
+    char *input;
+    cJSON *files;              /* name -> text; readable by all */
+    struct bf_strings replace; /* first remove these names in path; "." empties path itself */
+    struct bf_strings folders; /* then make these folders in path, writable by all */
+
+    /* collect: entries are named relative to path. Symlinks are kept, never followed. */
+    struct bf_strings only;  /* just these names in path; none for all */
+    struct bf_strings texts; /* small regular files in path to copy into the result's texts */
+};
+
+struct bf_template {
+    struct bf_image image;
+    struct bf_image base_image; /* optional: had first, when building `image` starts from it */
+    struct bf_limits limits;
+    char *
+        user; /* NULL for the image's. A uid[:gid] gets a passwd entry and a HOME if it lacks one */
+    char *dir; /* the working directory; NULL for the image's */
+    cJSON *env;
+    cJSON *secret_env;
+    bool entrypoint; /* start the image's ENTRYPOINT, if it has one, in the background */
+    struct bf_mount *mounts;
+    size_t mount_count;
+    struct bf_route *routes;
+    size_t route_count;
+    struct bf_step *steps;
+    size_t step_count;
+};
+
+extern const struct bf_shape bf_image_shape, bf_limits_shape, bf_mount_shape, bf_retry_shape,
+    bf_step_shape, bf_template_shape;
+
+/* Refuses, with BF_EINPUT, what no worker could carry out. */
+int bf_template_check(const struct bf_template *template, struct bf_err *err);
+int bf_step_check(const struct bf_step *step, struct bf_err *err);
+/* Adds each blob that the template names. */
+void bf_template_blobs(const struct bf_template *template, struct bf_strings *blobs);

@@ -1,0 +1,70 @@
+/* Reads what the scheduler has committed, on a connection of its own. It blocks: use it off the
+ * loop, from one thread at a time. Rows are valid only during the visit that is given them. */
+#pragma once
+
+#include "proto/job.h"
+
+struct bf_group_row {
+    const char *id;
+    const char *kind;
+    const char *nonce;
+    enum bf_group_state state;
+    const char *reason; /* NULL while it is open */
+    const char *detail;
+    int64_t created_at;
+    int64_t seq;        /* of the last change to it or to one of its jobs */
+    int64_t jobs;       /* all */
+    int64_t unfinished; /* waiting, queued or running */
+    int64_t running;    /* running now, or `after` jobs that its state still lets start */
+};
+
+struct bf_attempt_row {
+    int64_t number; /* from 1 */
+    const char *host;
+    bool running;
+    /* A bf_result as JSON. While it runs: the last progress that was reported, or NULL. For a lost
+     * attempt: that progress, with the fault host_lost. */
+    const char *result;
+};
+
+struct bf_job_row {
+    const char *id;
+    const char *group;
+    const char *template; /* its hash */
+    const char *after;
+    const char *tag; /* JSON, or NULL */
+    enum bf_job_state state;
+    int64_t order;
+    int64_t seq;
+    const struct bf_attempt_row *attempts; /* oldest first */
+    size_t attempt_count;
+};
+
+/* Jobs come sorted by order, then by when they were submitted. Zeroed fields choose all. */
+struct bf_job_filter {
+    const char *group;
+    const char *id;
+    bool by_order; /* with group: only the jobs of this order */
+    int64_t order;
+    /* With group: all the jobs of each order at which some job changed after this sequence number.
+     * It costs what it finds, not the size of the group. */
+    int64_t changed_after;
+};
+
+typedef void bf_group_visit(void *context, const struct bf_group_row *row);
+typedef void bf_job_visit(void *context, const struct bf_job_row *row);
+
+struct bf_reader;
+
+/* All that is read until bf_reader_close is one moment's state, so keep it open briefly. */
+struct bf_reader *bf_reader_open(const char *database, struct bf_err *err);
+void bf_reader_close(struct bf_reader *reader);
+
+/* Oldest first. kind and id may each be NULL, for all. */
+int bf_reader_groups(struct bf_reader *reader, const char *kind, const char *id,
+                     bf_group_visit *visit, void *context, struct bf_err *err);
+int bf_reader_jobs(struct bf_reader *reader, const struct bf_job_filter *filter,
+                   bf_job_visit *visit, void *context, struct bf_err *err);
+/* JSON text for the caller to free; NULL with BF_EMISSING if there is none. */
+char *bf_reader_document(struct bf_reader *reader, const char *group, struct bf_err *err);
+char *bf_reader_template(struct bf_reader *reader, const char *hash, struct bf_err *err);
