@@ -1,0 +1,46 @@
+/* A harness: the file that says how to start an agent, and the arm that is made from it. */
+#pragma once
+
+#include "base/section.h"
+#include "bench/run/manifest.h"
+
+struct bf_harness {
+    char *name;
+    char *version; /* from NAME@VERSION, or else the file's; may be NULL */
+    char *summary;
+    char *untested; /* why it has not been run for real, or NULL */
+    char *file;     /* for messages */
+    char *text;     /* the file's contents */
+    bool builtin;
+    bool oracle;
+    /* Each is an argv. A string in the file becomes sh -c STRING NAME, so "$@" is the arm's args.
+     */
+    struct bf_strings command;     /* none for oracle and nop */
+    struct bf_strings interactive; /* opens the harness's own screen; may be empty */
+    struct bf_strings probe;       /* exits 0 where the kit can run; may be empty */
+    char *kit;                     /* the path of a folder, or NULL */
+    struct bf_node document;       /* the whole file; bench/kit reads its `install` map */
+    struct bf_variables env;       /* a value that is ${NAME} is a secret, read through --env */
+    struct bf_strings apis;        /* in order of preference; none if it calls no model */
+};
+
+#define BF_HARNESS BF_AUTO(bf_harness_free) struct bf_harness
+void bf_harness_free(struct bf_harness *harness);
+
+/* Adds the names of the built-in harnesses, sorted. */
+void bf_harness_builtins(struct bf_strings *names);
+
+/* Reads a built-in name or a file's path, either with an optional @VERSION. `passed` holds the
+ * names given with --env, or is NULL to leave ${NAME} unchecked. Installs and packs nothing.
+ * Returns 0, or -1 with out empty, after adding every fault to problems. */
+int bf_harness_load(const char *spec, const struct bf_strings *passed, struct bf_harness *out,
+                    struct bf_problems *problems);
+
+/* Fills an empty arm's name, harness, version, oracle, command, probe and env; its price is
+ * unknown. bench/model adds the model. */
+void bf_harness_arm(const struct bf_harness *harness, struct bf_arm *arm);
+
+/* Packs the kit into the folder of blobs, first installing it under home (the state folder) if
+ * the file says how, and sets the arm's kit and hash. Blocks, at a first use for minutes. */
+int bf_harness_pack(const struct bf_harness *harness, const char *home, const char *blobs,
+                    struct bf_arm *arm, struct bf_err *err);
