@@ -1,0 +1,59 @@
+/* A folder of blobs. A blob is a zstd-compressed GNU tarball, named by the SHA-256 of the tar. It
+ * holds files, folders and symlinks with their permission bits, and no times or owners, so the same
+ * content has the same name. base/blob_writer.h makes blobs and base/blob_reader.h reads them.
+ *
+ * In all three headers `blobs` is the folder, which is made when needed, and `blob` is a name.
+ * Every call blocks. Any thread or process may use the folder at the same time as another.
+ * An absent blob fails with BF_EMISSING. A damaged one fails with BF_BLOB_CORRUPT and is removed,
+ * so that it is fetched or packed again. */
+#pragma once
+
+#include "base/hash.h"
+#include "base/memory.h"
+
+#include <errno.h>
+#include <sys/types.h>
+
+enum { BF_BLOB_CORRUPT = EBADMSG };
+
+enum bf_entry_type { BF_ENTRY_FILE, BF_ENTRY_FOLDER, BF_ENTRY_SYMLINK };
+
+struct bf_entry {
+    const char *name; /* see bf_is_entry_name; the folders above it need no entries */
+    enum bf_entry_type type;
+    mode_t mode;        /* only 0777 is kept */
+    int64_t size;       /* of a file */
+    const char *target; /* of a symlink; any text, since it is never followed */
+};
+
+/* A relative path of under 4096 bytes with no empty, "." or ".." part. */
+bool bf_is_entry_name(const char *name);
+
+/* The blob's file, which is what travels between machines. blob must pass bf_is_digest. */
+char *bf_blob_path(const char *blobs, const char *blob);
+bool bf_blob_exists(const char *blobs, const char *blob);
+/* Marks it as used now. False if it is absent. */
+bool bf_blob_touch(const char *blobs, const char *blob);
+void bf_blob_remove(const char *blobs, const char *blob);
+/* Makes it survive a power cut. Costs one stat if it was made durable before. */
+int bf_blob_sync(const char *blobs, const char *blob, struct bf_err *err);
+
+struct bf_stored_blob {
+    struct bf_digest name;
+    int64_t file_bytes;
+    int64_t used_at; /* written or touched, in milliseconds since 1970 */
+};
+
+/* The visitor may remove the blob. Also clears away the temporary files of dead processes. */
+typedef void bf_blob_visit(void *context, const struct bf_stored_blob *blob);
+int bf_blob_list(const char *blobs, bf_blob_visit *visit, void *context, struct bf_err *err);
+
+/* Opens a new temporary file in the folder, to receive a blob. Returns its descriptor, or -1.
+ * The caller frees *path, and adopts or unlinks the file. */
+int bf_blob_temporary(const char *blobs, char **path, struct bf_err *err);
+/* Checks that the file at path, on the folder's file system, is that blob, and moves it in. The
+ * file is gone from path either way. A wrong one fails with BF_BLOB_CORRUPT. */
+int bf_blob_adopt(const char *blobs, const char *path, const char *blob, bool durable,
+                  struct bf_err *err);
+/* Reads all of a stored blob to check it against its name. */
+int bf_blob_verify(const char *blobs, const char *blob, struct bf_err *err);

@@ -1,0 +1,18 @@
+/* A snapshot: the blob of a user's project, without its secrets. Every call blocks. */
+#pragma once
+
+#include "base/blob_writer.h"
+#include "base/strings.h"
+
+struct bf_snapshot_request {
+    const char *folder;
+    const char *blobs;
+    const char *home; /* the state folder: it remembers unchanged projects, and is never packed */
+    const struct bf_strings *include; /* globs (project/globs.h); each list may be NULL */
+    const struct bf_strings *exclude;
+};
+
+/* Tells the user, through bf_log, what it left out and which secret files git tracks. A folder
+ * that is missing, unreadable or too large fails with BF_EINPUT. The blob is not yet durable. */
+int bf_snapshot_take(const struct bf_snapshot_request *request, struct bf_blob *out,
+                     struct bf_err *err);
