@@ -8,6 +8,13 @@
 #define BF_SECRET_REGISTRY "boxfleet:registry:" /* + host; JSON, as the engine takes it */
 #define BF_SECRET_INDEX "boxfleet:index:"       /* + pypi or npm; the index's URL */
 
+/* What a box holds in place of a key. Its socket proves who it is, so nothing checks this. */
+#define BF_STAND_IN_KEY "boxfleet-stand-in"
+
+enum bf_api { BF_API_CHAT, BF_API_RESPONSES, BF_API_ANTHROPIC, BF_API_COUNT };
+/* openai-chat, openai-responses, anthropic; ends in NULL. */
+extern const char *const bf_api_names[];
+
 enum bf_route_kind { BF_ROUTE_MODEL, BF_ROUTE_PROXY, BF_ROUTE_PACKAGES };
 
 /* Dollars for a million tokens; NaN where not known. */
@@ -45,3 +52,14 @@ struct bf_route {
 };
 
 extern const struct bf_shape bf_price_shape, bf_route_shape;
+
+/* One entry of an allow-list. */
+struct bf_allowed {
+    char name[256];            /* lower case, "*.suffix" or "*"; empty for an address or a range */
+    unsigned char address[16]; /* IPv6, with IPv4 mapped into it */
+    int prefix_bits;           /* of those 128 */
+    int port;                  /* 0 for any */
+};
+
+/* Fails with BF_EINPUT and the forms that it takes. */
+int bf_allowed_parse(const char *text, struct bf_allowed *out, struct bf_err *err);

@@ -1,0 +1,36 @@
+/* From what a user says of a model to an arm's API, upstreams, key and price. */
+#pragma once
+
+#include "base/options.h"
+#include "bench/run/manifest.h"
+
+/* --model, --effort, --base-url, --price, --prices, --max-cost, --max-trial-cost,
+ * --max-trial-requests, --max-requests, --max-rpm, --keep-bodies. */
+extern const struct bf_option bf_model_options[];
+
+/* Sets those of max_cost_usd, max_trial_cost_usd, max_trial_requests, max_requests, max_rpm and
+ * keep_bodies that the arguments give. */
+int bf_model_read_limits(const struct bf_arguments *arguments, struct bf_settings *settings,
+                         struct bf_err *err);
+
+/* Each text may be NULL. */
+struct bf_model_choice {
+    const struct bf_strings *apis; /* the harness's, best first; none if it calls no model */
+    const char *model;             /* PROVIDER/NAME */
+    const char *effort;
+    const char *base_url;
+    const char *price;       /* IN,OUT,CACHED[,CACHE_WRITE] */
+    const char *prices_file; /* in LiteLLM's format; `price` goes before it */
+    bool capped;             /* a cap on cost is set, so an unknown price is refused */
+};
+
+/* Sets the arm's model, effort, api, upstreams, key_secret and price; arm->harness names it in
+ * messages. A harness that calls no model gets only model and effort. Reads the prices file, but no
+ * key. Fails with BF_EINPUT. */
+int bf_model_resolve(const struct bf_model_choice *choice, struct bf_arm *arm, struct bf_err *err);
+
+/* Adds the arm's key, from our environment, to a submission's secrets; for `resume` too. A missing
+ * key fails with BF_EINPUT and the variable's name. Does nothing for an arm that needs none. */
+int bf_model_add_key(const struct bf_arm *arm, cJSON *secrets, struct bf_err *err);
+/* Adds BF_SECRET_PROXIES, if our environment names an HTTP proxy. */
+void bf_model_add_proxies(cJSON *secrets);

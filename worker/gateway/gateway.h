@@ -1,0 +1,89 @@
+/* The gateway: all that a box without a network can reach. A worker has one, with a session for
+ * each attempt. Call everything on the loop; nothing blocks. No event fires from inside a call. */
+#pragma once
+
+#include "base/loop.h"
+#include "proto/result.h"
+#include "proto/route.h"
+
+struct bf_gateway;
+struct bf_session;
+
+struct bf_gateway *bf_gateway_new(uv_loop_t *loop);
+/* Every session must have finished closing. */
+void bf_gateway_free(struct bf_gateway *gateway);
+
+/* What a session asks of its owner. Texts are valid only during the call. After `over_budget` or
+ * `fault` the model routes answer nothing more, so the owner must end the step. */
+struct bf_session_events {
+    /* A wait that is not the agent's began or ended: stop or restart the step's clock. */
+    void (*waiting)(void *owner, bool waiting);
+    /* End the step as BF_END_BUDGET. */
+    void (*over_budget)(void *owner, const char *detail);
+    /* End the attempt with BF_FAULT_PROVIDER, BF_FAULT_PROVIDER_REFUSED or BF_FAULT_MAX_COST. */
+    void (*fault)(void *owner, enum bf_fault_kind kind, const char *evidence);
+    /* A request needs more allowance or a larger share: report to the scheduler soon. */
+    void (*wants_grant)(void *owner);
+};
+
+struct bf_session_setup {
+    const char *group;
+    const struct bf_route *routes; /* copied */
+    size_t route_count;
+    /* The attempt's own folder, made when needed; it becomes the output BF_OUTPUT_REQUESTS, and is
+     * absent if nothing was asked. After a worker's restart, the same folder brings back the
+     * totals. */
+    const char *folder;
+    const struct bf_session_events *events;
+    void *owner;
+};
+
+/* All routes start closed. */
+struct bf_session *bf_session_new(struct bf_gateway *gateway, const struct bf_session_setup *setup);
+/* The group's secrets, name -> value, or NULL for none; copied. Requests wait until this is called,
+ * and that wait is not the agent's. */
+void bf_session_set_secrets(struct bf_session *session, const cJSON *secrets);
+/* Opens the named routes and closes the rest, cutting what is under way on them. NULL closes all.
+ */
+void bf_session_open_routes(struct bf_session *session, const struct bf_strings *names);
+/* Takes a connected stream socket that carries one connection to this port of the box. It is closed
+ * at once if the route is not open, or the box holds too many. */
+void bf_session_accept(struct bf_session *session, int64_t port, int fd);
+
+/* The evidence, if the provider broke off its last reply; otherwise NULL. Ask when a step that had
+ * routes ends as BF_END_EXITED: it is then a BF_FAULT_PROVIDER. */
+const char *bf_session_broken_stream(const struct bf_session *session);
+/* The totals so far. Valid until the next call or turn of the loop. */
+const struct bf_traffic *bf_session_traffic(const struct bf_session *session);
+
+/* Closes all routes; no event follows. Once the folder is complete, and never before it returns, it
+ * calls `closed` with the final totals, and then frees the session. */
+typedef void bf_session_closed(void *owner, const struct bf_traffic *traffic);
+void bf_session_close(struct bf_session *session, bf_session_closed *closed);
+
+/* Spending, for a session whose route names a cost meter. All amounts are dollars for the whole
+ * attempt, so each report and grant is safe to repeat. A request starts only while the cost so far
+ * is under the allowance, which is 0 until one is granted. */
+struct bf_spending {
+    const char *meter; /* NULL if no route names one */
+    double used;       /* with an estimate for replies that had no usage */
+    double wanted;     /* the allowance that would let it go on for a while */
+};
+struct bf_spending bf_session_spending(const struct bf_session *session);
+/* With `last`, no more will come: a request that finds it spent is a BF_FAULT_MAX_COST. */
+void bf_session_allow(struct bf_session *session, double allowance, bool last);
+
+/* This host's share of a group's requests_meter or rate_meter. It is 0 until one is granted. */
+struct bf_share_use {
+    const char *group;
+    const char *meter;
+    double share;  /* as last granted */
+    double used;   /* requests under way, or started in the last minute; may pass a lowered share */
+    double wanted; /* those and the ones that wait */
+};
+typedef void bf_share_visit(void *context, const struct bf_share_use *use);
+/* Visits each meter that an open session names. */
+void bf_gateway_shares(struct bf_gateway *gateway, bf_share_visit *visit, void *context);
+/* Passed over unless an open session names the meter. */
+void bf_gateway_set_share(struct bf_gateway *gateway, const char *group, const char *meter,
+                          double share);
