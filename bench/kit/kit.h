@@ -36,3 +36,5 @@ int bf_kit_find(const struct bf_kit_recipe *recipe, const char *version, struct 
  * unknown package or version, and BF_EUNREACHABLE without the index. */
 int bf_kit_install(const struct bf_kit_recipe *recipe, const char *version, struct bf_kit *out,
                    struct bf_err *err);
+/* Links or copies the kit's blob into another folder of blobs, unless it is there. */
+int bf_kit_share(const struct bf_kit *kit, const char *blobs, struct bf_err *err);
