@@ -1,0 +1,52 @@
+#include "bench/stats/betting.h"
+
+#include "base/memory.h"
+
+#include <math.h>
+
+/* An even mixture of fixed stakes needs no tuning to the size of the gap. */
+static const double stakes[] = {0.05, 0.1, 0.2, 0.4, 0.8};
+
+double bf_betting_wealth(int64_t wins, int64_t losses)
+{
+    double total = 0;
+    for (size_t i = 0; i < BF_COUNT(stakes); i++)
+        total += exp(wins * log1p(stakes[i]) + losses * log1p(-stakes[i]));
+    return total / BF_COUNT(stakes);
+}
+
+void bf_betting_add(struct bf_betting *test, bool a_passed, bool b_passed)
+{
+    if (a_passed == b_passed)
+        return;
+    test->wins += a_passed;
+    test->losses += b_passed;
+    /* Only the side that won this pair can have reached a new peak. */
+    double wealth = a_passed ? bf_betting_wealth(test->wins, test->losses)
+                             : bf_betting_wealth(test->losses, test->wins);
+    test->peak = fmax(test->peak, wealth);
+    if (test->winner == BF_UNDECIDED && wealth >= 2 / BF_ALPHA)
+        test->winner = a_passed ? BF_WINNER_A : BF_WINNER_B;
+}
+
+double bf_betting_p(const struct bf_betting *test)
+{
+    return test->peak > 2 ? 2 / test->peak : 1;
+}
+
+enum bf_winner bf_duel_winner(const struct bf_duel *duel)
+{
+    return duel->all.winner == duel->clean.winner ? duel->all.winner : BF_UNDECIDED;
+}
+
+enum bf_winner bf_duel_add(struct bf_duel *duel, bool a_passed, bool b_passed, bool errored)
+{
+    duel->pairs++;
+    bf_betting_add(&duel->all, a_passed, b_passed);
+    if (!errored)
+        bf_betting_add(&duel->clean, a_passed, b_passed);
+    enum bf_winner winner = bf_duel_winner(duel);
+    if (winner != BF_UNDECIDED && duel->decided_at == 0)
+        duel->decided_at = duel->pairs;
+    return winner;
+}

@@ -1,0 +1,54 @@
+/* Scores and paired differences with 95% intervals. The unit is the task: a sample holds one value
+ * for each task, so repeats of a task never pass for independent evidence. NaN is "not known". */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define BF_ALPHA 0.05
+
+/* A running mean and variance. Zeroed is empty. */
+struct bf_sample {
+    int64_t count;
+    int64_t nonzero;
+    double mean;
+    double squares; /* of the distances from the mean */
+};
+
+/* A value that is not finite is left out. */
+void bf_sample_add(struct bf_sample *sample, double value);
+double bf_sample_mean(const struct bf_sample *sample);
+double bf_sample_sum(const struct bf_sample *sample);
+/* With divisor count - 1. */
+double bf_sample_variance(const struct bf_sample *sample);
+
+struct bf_estimate {
+    double value;
+    double se;
+    double low; /* not clipped; NaN where no honest interval exists, and never equal to high */
+    double high;
+    double p; /* two-sided, against zero; for differences only */
+};
+
+/* `share` says that the tasks' values lie in 0..1, which bounds a sample that does not vary. */
+struct bf_estimate bf_estimate_score(const struct bf_sample *task_means, bool share);
+struct bf_estimate bf_estimate_difference(const struct bf_sample *task_differences, bool share);
+/* For a share near 0 or 1, where the t interval covers too little: Wilson's interval, on the number
+ * of single trials that would be as precise as these tasks. */
+struct bf_estimate bf_estimate_near_end(const struct bf_sample *task_means);
+
+enum bf_winner { BF_UNDECIDED, BF_WINNER_A, BF_WINNER_B };
+
+/* No exact test reaches BF_ALPHA on fewer tasks that differ, whatever the t-test says. */
+enum { BF_FEWEST_DIFFERING_TASKS = 6 };
+
+/* Who is ahead beyond chance, given the differences a - b and their p after any adjustment. */
+enum bf_winner bf_difference_winner(const struct bf_sample *task_differences, double p);
+
+/* The chance that at least one, or all, of k of a task's trials pass. NaN with under k trials. */
+double bf_pass_at(int64_t trials, int64_t passes, int64_t k);
+double bf_pass_hat(int64_t trials, int64_t passes, int64_t k);
+
+/* Holm's correction, in place. A NaN is no comparison, and stays. */
+void bf_holm(double *p, size_t count);

@@ -1,0 +1,34 @@
+#include "bench/stats/power.h"
+
+#include "bench/stats/distribution.h"
+#include "bench/stats/estimate.h"
+
+#include <math.h>
+
+#define POWER 0.8
+
+static double z_squared(void)
+{
+    return pow(bf_normal_quantile(1 - BF_ALPHA / 2) + bf_normal_quantile(POWER), 2);
+}
+
+static double of_one_task(struct bf_variance variance, double repeats)
+{
+    return variance.between + variance.within / repeats;
+}
+
+double bf_detectable_gap(struct bf_variance variance, double tasks, double repeats)
+{
+    return sqrt(z_squared() * of_one_task(variance, repeats) / tasks);
+}
+
+double bf_tasks_needed(struct bf_variance variance, double gap, double repeats)
+{
+    return ceil(z_squared() * of_one_task(variance, repeats) / (gap * gap));
+}
+
+double bf_repeats_needed(struct bf_variance variance, double gap, double tasks)
+{
+    double room = tasks * gap * gap / z_squared() - variance.between;
+    return room > 0 ? fmax(1, ceil(variance.within / room)) : NAN;
+}
