@@ -19,7 +19,7 @@ struct bf_group_row {
 };
 
 struct bf_attempt_row {
-    int64_t number; /* from 1 */
+    int64_t number; /* rises from 1; a refused offer leaves a gap */
     const char *host;
     bool running;
     /* A bf_result as JSON. While it runs: the last progress that was reported, or NULL. For a lost
@@ -51,6 +51,27 @@ struct bf_job_filter {
     int64_t changed_after;
 };
 
+/* One thing that happened to a job or, with no job, to its group. */
+struct bf_event_row {
+    int64_t seq;
+    int64_t at; /* milliseconds since 1970, by the scheduler's clock */
+    const char *job;
+    int64_t attempt; /* 0 where it is about no attempt */
+    /* To an attempt: offered, refused, progress, ended, lost, reinstated, fenced. To a job: its new
+     * state. To a group: submitted, or its new state. */
+    const char *what;
+    const char *host;
+    const char *detail;
+};
+
+struct bf_event_filter {
+    const char *group; /* one of these two is needed */
+    const char *job;
+    int64_t after; /* a sequence number */
+    int64_t limit; /* 0 for all */
+};
+
+typedef void bf_event_visit(void *context, const struct bf_event_row *row);
 typedef void bf_group_visit(void *context, const struct bf_group_row *row);
 typedef void bf_job_visit(void *context, const struct bf_job_row *row);
 
@@ -65,6 +86,9 @@ int bf_reader_groups(struct bf_reader *reader, const char *kind, const char *id,
                      bf_group_visit *visit, void *context, struct bf_err *err);
 int bf_reader_jobs(struct bf_reader *reader, const struct bf_job_filter *filter,
                    bf_job_visit *visit, void *context, struct bf_err *err);
+/* Oldest first. */
+int bf_reader_events(struct bf_reader *reader, const struct bf_event_filter *filter,
+                     bf_event_visit *visit, void *context, struct bf_err *err);
 /* JSON text for the caller to free; NULL with BF_EMISSING if there is none. */
 char *bf_reader_document(struct bf_reader *reader, const char *group, struct bf_err *err);
 char *bf_reader_template(struct bf_reader *reader, const char *hash, struct bf_err *err);
