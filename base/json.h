@@ -1,4 +1,4 @@
-/* cJSON with its traps closed: no trailing junk, exact keys, exact integers, valid UTF-8 out. */
+/* cJSON with its traps closed: no trailing junk, exact keys, valid UTF-8 out. */
 #pragma once
 
 #include "base/memory.h"

@@ -1,0 +1,143 @@
+#include "bench/run/manifest.h"
+
+static const struct bf_field variables_fields[] = {
+    BF_FIELD(bf_variables, plain, BF_MAP),
+    BF_FIELD(bf_variables, secret, BF_MAP),
+};
+static const struct bf_shape variables_shape = BF_SHAPE(bf_variables, variables_fields);
+
+static const struct bf_field environment_fields[] = {
+    BF_FIELD_OF(bf_environment, image, BF_RECORD, &bf_image_shape),
+    BF_FIELD_OF(bf_environment, limits, BF_RECORD, &bf_limits_shape),
+    BF_FIELD(bf_environment, workdir, BF_TEXT),
+    BF_FIELD_OF(bf_environment, env, BF_RECORD, &variables_shape),
+    BF_FIELD(bf_environment, health_command, BF_TEXT),
+    BF_FIELD(bf_environment, health_timeout_seconds, BF_NUMBER),
+    BF_FIELD_OF(bf_environment, health_retry, BF_RECORD, &bf_retry_shape),
+};
+static const struct bf_shape environment_shape = BF_SHAPE(bf_environment, environment_fields);
+
+static const struct bf_field phase_fields[] = {
+    BF_FIELD(bf_phase, user, BF_TEXT),
+    BF_FIELD(bf_phase, timeout_seconds, BF_NUMBER),
+    BF_FIELD(bf_phase, network, BF_FLAG),
+    BF_FIELD(bf_phase, allowed_hosts, BF_TEXTS),
+    BF_FIELD_OF(bf_phase, env, BF_RECORD, &variables_shape),
+};
+static const struct bf_shape phase_shape = BF_SHAPE(bf_phase, phase_fields);
+
+static const struct bf_field artifact_fields[] = {
+    BF_FIELD(bf_artifact, source, BF_TEXT),
+    BF_FIELD(bf_artifact, destination, BF_TEXT),
+    BF_FIELD(bf_artifact, exclude, BF_TEXTS),
+};
+static const struct bf_shape artifact_shape = BF_SHAPE(bf_artifact, artifact_fields);
+
+static const struct bf_field hook_fields[] = {
+    BF_FIELD(bf_hook, command, BF_TEXT),
+    BF_FIELD(bf_hook, user, BF_TEXT),
+    BF_FIELD(bf_hook, timeout_seconds, BF_NUMBER),
+};
+static const struct bf_shape hook_shape = BF_SHAPE(bf_hook, hook_fields);
+
+static const struct bf_field task_fields[] = {
+    BF_FIELD(bf_task, name, BF_TEXT),
+    BF_FIELD(bf_task, hash, BF_TEXT),
+    BF_FIELD(bf_task, path, BF_TEXT),
+    BF_FIELD(bf_task, instruction, BF_TEXT),
+    BF_FIELD_OF(bf_task, environment, BF_RECORD, &environment_shape),
+    BF_FIELD_OF(bf_task, agent, BF_RECORD, &phase_shape),
+    BF_FIELD_OF(bf_task, verifier, BF_RECORD, &phase_shape),
+    BF_FIELD(bf_task, separate_verifier, BF_FLAG),
+    BF_FIELD_OF(bf_task, verifier_environment, BF_RECORD, &environment_shape),
+    BF_FIELD(bf_task, tests, BF_TEXT),
+    BF_FIELD(bf_task, tests_interpreter, BF_TEXT),
+    BF_FIELD(bf_task, solution, BF_TEXT),
+    BF_FIELD_OF(bf_task, solution_env, BF_RECORD, &variables_shape),
+    BF_FIELD(bf_task, pre_artifacts, BF_TEXT),
+    BF_FIELD_LIST(bf_task, collect, collect_count, &hook_shape),
+    BF_FIELD_LIST(bf_task, artifacts, artifact_count, &artifact_shape),
+    BF_FIELD(bf_task, verify, BF_TEXT),
+    BF_FIELD(bf_task, snapshot, BF_TEXT),
+    BF_FIELD(bf_task, protect, BF_TEXTS),
+};
+const struct bf_shape bf_task_shape = BF_SHAPE(bf_task, task_fields);
+
+static const struct bf_field arm_fields[] = {
+    BF_FIELD(bf_arm, name, BF_TEXT),
+    BF_FIELD(bf_arm, harness, BF_TEXT),
+    BF_FIELD(bf_arm, version, BF_TEXT),
+    BF_FIELD(bf_arm, hash, BF_TEXT),
+    BF_FIELD(bf_arm, oracle, BF_FLAG),
+    BF_FIELD(bf_arm, command, BF_TEXTS),
+    BF_FIELD(bf_arm, kit, BF_TEXT),
+    BF_FIELD(bf_arm, probe, BF_TEXTS),
+    BF_FIELD_OF(bf_arm, env, BF_RECORD, &variables_shape),
+    BF_FIELD(bf_arm, model, BF_TEXT),
+    BF_FIELD(bf_arm, effort, BF_TEXT),
+    BF_FIELD(bf_arm, api, BF_TEXT),
+    BF_FIELD(bf_arm, upstreams, BF_MAP),
+    BF_FIELD(bf_arm, key_secret, BF_TEXT),
+    BF_FIELD_OF(bf_arm, price, BF_RECORD, &bf_price_shape),
+};
+const struct bf_shape bf_arm_shape = BF_SHAPE(bf_arm, arm_fields);
+
+static const struct bf_field settings_fields[] = {
+    BF_FIELD(bf_settings, repeats, BF_INTEGER),
+    BF_FIELD(bf_settings, seed, BF_INTEGER),
+    BF_FIELD(bf_settings, sample, BF_INTEGER),
+    BF_FIELD(bf_settings, parallel, BF_INTEGER),
+    BF_FIELD(bf_settings, retries, BF_INTEGER),
+    BF_FIELD(bf_settings, priority, BF_INTEGER),
+    BF_FIELD(bf_settings, reward_key, BF_TEXT),
+    BF_FIELD(bf_settings, labels, BF_MAP),
+    BF_FIELD(bf_settings, overrides, BF_ANY),
+    BF_FIELD(bf_settings, env, BF_TEXTS),
+    BF_FIELD(bf_settings, max_cost_usd, BF_NUMBER),
+    BF_FIELD(bf_settings, max_trial_cost_usd, BF_NUMBER),
+    BF_FIELD(bf_settings, max_trial_requests, BF_INTEGER),
+    BF_FIELD(bf_settings, max_requests, BF_INTEGER),
+    BF_FIELD(bf_settings, max_rpm, BF_INTEGER),
+    BF_FIELD(bf_settings, keep_bodies, BF_FLAG),
+    BF_FIELD(bf_settings, allow, BF_TEXTS),
+    BF_FIELD(bf_settings, packages, BF_TEXTS),
+    BF_FIELD(bf_settings, allow_packages, BF_TEXTS),
+    BF_FIELD(bf_settings, stop_when_decided, BF_FLAG),
+};
+const struct bf_shape bf_settings_shape = BF_FULL_SHAPE(bf_settings, settings_fields);
+
+static const struct bf_field manifest_fields[] = {
+    BF_FIELD(bf_manifest, format, BF_INTEGER),
+    BF_FIELD(bf_manifest, name, BF_TEXT),
+    BF_FIELD(bf_manifest, uid, BF_TEXT),
+    BF_FIELD(bf_manifest, boxfleet_version, BF_TEXT),
+    BF_FIELD(bf_manifest, created_at, BF_TIME),
+    BF_FIELD_OF(bf_manifest, settings, BF_RECORD, &bf_settings_shape),
+    BF_FIELD_LIST(bf_manifest, tasks, task_count, &bf_task_shape),
+    BF_FIELD_LIST(bf_manifest, arms, arm_count, &bf_arm_shape),
+    BF_FIELD(bf_manifest, imported, BF_TEXT),
+};
+const struct bf_shape bf_manifest_shape = BF_SHAPE(bf_manifest, manifest_fields);
+
+void bf_manifest_free(struct bf_manifest *manifest)
+{
+    bf_record_free(&bf_manifest_shape, manifest);
+}
+
+void bf_manifest_blobs(const struct bf_manifest *manifest, struct bf_strings *blobs)
+{
+    for (size_t i = 0; i < manifest->task_count; i++) {
+        const struct bf_task *task = &manifest->tasks[i];
+        const char *named[] = {task->environment.image.context,
+                               task->verifier_environment.image.context, task->tests,
+                               task->solution, task->snapshot};
+        for (size_t k = 0; k < BF_COUNT(named); k++)
+            if (named[k] != NULL)
+                bf_strings_add(blobs, named[k]);
+    }
+    for (size_t i = 0; i < manifest->arm_count; i++)
+        if (manifest->arms[i].kit != NULL)
+            bf_strings_add(blobs, manifest->arms[i].kit);
+    if (manifest->imported != NULL)
+        bf_strings_add(blobs, manifest->imported);
+}

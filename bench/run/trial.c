@@ -1,0 +1,57 @@
+#include "bench/run/trial.h"
+
+const char *const bf_outcome_names[] = {"queued", "running",   "pass", "fail",
+                                        "error",  "cancelled", NULL};
+
+static const struct bf_field tokens_fields[] = {
+    BF_FIELD(bf_tokens, input, BF_MAYBE),
+    BF_FIELD(bf_tokens, cached, BF_MAYBE),
+    BF_FIELD(bf_tokens, cache_write, BF_MAYBE),
+    BF_FIELD(bf_tokens, output, BF_MAYBE),
+};
+static const struct bf_shape tokens_shape = BF_FULL_SHAPE(bf_tokens, tokens_fields);
+
+static const struct bf_field trial_fields[] = {
+    BF_FIELD(bf_trial, id, BF_TEXT),
+    BF_FIELD(bf_trial, task, BF_TEXT),
+    BF_FIELD(bf_trial, arm, BF_TEXT),
+    BF_FIELD(bf_trial, repeat, BF_INTEGER),
+    BF_FIELD(bf_trial, position, BF_INTEGER),
+    BF_FIELD_OF(bf_trial, outcome, BF_CHOICE, bf_outcome_names),
+    BF_FIELD(bf_trial, reason, BF_TEXT),
+    BF_FIELD(bf_trial, detail, BF_TEXT),
+    BF_FIELD(bf_trial, reward, BF_MAYBE),
+    BF_FIELD(bf_trial, rewards, BF_ANY),
+    BF_FIELD(bf_trial, agent_end, BF_TEXT),
+    BF_FIELD(bf_trial, agent_exit_code, BF_MAYBE),
+    BF_FIELD(bf_trial, attempts, BF_INTEGER),
+    BF_FIELD(bf_trial, host, BF_TEXT),
+    BF_FIELD(bf_trial, image_id, BF_TEXT),
+    BF_FIELD(bf_trial, started_at, BF_TIME),
+    BF_FIELD(bf_trial, finished_at, BF_TIME),
+    BF_FIELD(bf_trial, agent_seconds, BF_MAYBE),
+    BF_FIELD(bf_trial, verifier_seconds, BF_MAYBE),
+    BF_FIELD(bf_trial, cpu_seconds, BF_MAYBE),
+    BF_FIELD(bf_trial, peak_memory_bytes, BF_MAYBE),
+    BF_FIELD(bf_trial, oom_kills, BF_MAYBE),
+    BF_FIELD(bf_trial, cpu_wait_seconds, BF_MAYBE),
+    BF_FIELD(bf_trial, frozen_seconds, BF_MAYBE),
+    BF_FIELD_OF(bf_trial, tokens, BF_RECORD, &tokens_shape),
+    BF_FIELD(bf_trial, cost_usd, BF_MAYBE),
+    BF_FIELD(bf_trial, requests, BF_MAYBE),
+    BF_FIELD(bf_trial, unmetered_requests, BF_MAYBE),
+    BF_FIELD(bf_trial, tool_calls, BF_MAYBE),
+    BF_FIELD(bf_trial, effort, BF_TEXT),
+    BF_FIELD(bf_trial, discarded_attempts, BF_INTEGER),
+    BF_FIELD(bf_trial, discarded_cost_usd, BF_MAYBE),
+    BF_FIELD(bf_trial, patch_bytes, BF_MAYBE),
+    BF_FIELD(bf_trial, touched, BF_FLAG),
+    BF_FIELD(bf_trial, earlier_grades, BF_ANY),
+    BF_FIELD(bf_trial, files, BF_ANY),
+};
+const struct bf_shape bf_trial_shape = BF_FULL_SHAPE(bf_trial, trial_fields);
+
+void bf_trial_free(struct bf_trial *trial)
+{
+    bf_record_free(&bf_trial_shape, trial);
+}

@@ -1,0 +1,100 @@
+#include "proto/template.h"
+
+static const char *const mount_modes[] = {"read_only", "copy", "through", NULL};
+static const char *const step_kinds[] = {"run", "put", "collect", NULL};
+
+static const struct bf_field image_fields[] = {
+    BF_FIELD(bf_image, name, BF_TEXT),
+    BF_FIELD(bf_image, context, BF_TEXT),
+    BF_FIELD(bf_image, dockerfile, BF_TEXT),
+    BF_FIELD(bf_image, timeout_seconds, BF_NUMBER),
+};
+const struct bf_shape bf_image_shape = BF_SHAPE(bf_image, image_fields);
+
+static const struct bf_field limits_fields[] = {
+    BF_FIELD(bf_limits, cpus, BF_NUMBER),
+    BF_FIELD(bf_limits, memory_bytes, BF_INTEGER),
+    BF_FIELD(bf_limits, disk_bytes, BF_INTEGER),
+    BF_FIELD(bf_limits, processes, BF_INTEGER),
+};
+const struct bf_shape bf_limits_shape = BF_SHAPE(bf_limits, limits_fields);
+
+static const struct bf_field mount_fields[] = {
+    BF_FIELD(bf_mount, blob, BF_TEXT),
+    BF_FIELD(bf_mount, host_path, BF_TEXT),
+    BF_FIELD(bf_mount, path, BF_TEXT),
+    BF_FIELD_OF(bf_mount, mode, BF_CHOICE, mount_modes),
+};
+const struct bf_shape bf_mount_shape = BF_SHAPE(bf_mount, mount_fields);
+
+static const struct bf_field retry_fields[] = {
+    BF_FIELD(bf_retry, tries, BF_INTEGER),
+    BF_FIELD(bf_retry, interval_seconds, BF_NUMBER),
+    BF_FIELD(bf_retry, start_period_seconds, BF_NUMBER),
+    BF_FIELD(bf_retry, start_interval_seconds, BF_NUMBER),
+};
+const struct bf_shape bf_retry_shape = BF_SHAPE(bf_retry, retry_fields);
+
+static const struct bf_field step_fields[] = {
+    BF_FIELD(bf_step, name, BF_TEXT),
+    BF_FIELD_OF(bf_step, kind, BF_CHOICE, step_kinds),
+    BF_FIELD(bf_step, required, BF_FLAG),
+    BF_FIELD(bf_step, argv, BF_TEXTS),
+    BF_FIELD(bf_step, shell, BF_TEXT),
+    BF_FIELD(bf_step, user, BF_TEXT),
+    BF_FIELD(bf_step, dir, BF_TEXT),
+    BF_FIELD(bf_step, env, BF_MAP),
+    BF_FIELD(bf_step, secret_env, BF_MAP),
+    BF_FIELD(bf_step, timeout_seconds, BF_NUMBER),
+    BF_FIELD(bf_step, network, BF_FLAG),
+    BF_FIELD(bf_step, routes, BF_TEXTS),
+    BF_FIELD(bf_step, keep_processes, BF_FLAG),
+    BF_FIELD(bf_step, probe, BF_FLAG),
+    BF_FIELD(bf_step, attach, BF_FLAG),
+    BF_FIELD(bf_step, terminal, BF_FLAG),
+    BF_FIELD(bf_step, watch, BF_FLAG),
+    BF_FIELD_OF(bf_step, retry, BF_RECORD, &bf_retry_shape),
+    BF_FIELD(bf_step, path, BF_TEXT),
+    BF_FIELD(bf_step, exclude, BF_TEXTS),
+    BF_FIELD(bf_step, changes, BF_FLAG),
+    BF_FIELD(bf_step, keep_ignored, BF_FLAG),
+    BF_FIELD(bf_step, blob, BF_TEXT),
+    BF_FIELD(bf_step, input, BF_TEXT),
+    BF_FIELD(bf_step, files, BF_MAP),
+    BF_FIELD(bf_step, replace, BF_TEXTS),
+    BF_FIELD(bf_step, folders, BF_TEXTS),
+    BF_FIELD(bf_step, only, BF_TEXTS),
+    BF_FIELD(bf_step, texts, BF_TEXTS),
+};
+const struct bf_shape bf_step_shape = BF_SHAPE(bf_step, step_fields);
+
+static const struct bf_field template_fields[] = {
+    BF_FIELD_OF(bf_template, image, BF_RECORD, &bf_image_shape),
+    BF_FIELD_OF(bf_template, base_image, BF_RECORD, &bf_image_shape),
+    BF_FIELD_OF(bf_template, limits, BF_RECORD, &bf_limits_shape),
+    BF_FIELD(bf_template, user, BF_TEXT),
+    BF_FIELD(bf_template, dir, BF_TEXT),
+    BF_FIELD(bf_template, env, BF_MAP),
+    BF_FIELD(bf_template, secret_env, BF_MAP),
+    BF_FIELD(bf_template, entrypoint, BF_FLAG),
+    BF_FIELD_LIST(bf_template, mounts, mount_count, &bf_mount_shape),
+    BF_FIELD_LIST(bf_template, routes, route_count, &bf_route_shape),
+    BF_FIELD_LIST(bf_template, steps, step_count, &bf_step_shape),
+};
+const struct bf_shape bf_template_shape = BF_SHAPE(bf_template, template_fields);
+
+static void add_blob(struct bf_strings *blobs, const char *blob)
+{
+    if (blob != NULL)
+        bf_strings_add(blobs, blob);
+}
+
+void bf_template_blobs(const struct bf_template *template, struct bf_strings *blobs)
+{
+    add_blob(blobs, template->image.context);
+    add_blob(blobs, template->base_image.context);
+    for (size_t i = 0; i < template->mount_count; i++)
+        add_blob(blobs, template->mounts[i].blob);
+    for (size_t i = 0; i < template->step_count; i++)
+        add_blob(blobs, template->steps[i].blob);
+}

@@ -1,0 +1,138 @@
+/* What makes a template impossible, found at submission and not on a host. */
+#include "base/hash.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "proto/job.h"
+
+#include <string.h>
+
+enum { MAX_STEPS = 1000, MAX_MOUNTS = 64, MAX_ROUTES = 16 };
+#define MAX_SECONDS 1e9
+#define MIN_MEMORY (6 * BF_MIB) /* the engine's own floor */
+
+static bool is_duration(double seconds)
+{
+    return seconds >= 0 && seconds <= MAX_SECONDS;
+}
+
+static bool is_absolute(const char *path)
+{
+    return path != NULL && path[0] == '/';
+}
+
+static int check_blob(const char *blob, struct bf_err *err)
+{
+    if (blob != NULL && !bf_is_digest(blob))
+        return bf_fail(err, BF_EINPUT, "a blob's name is 64 hex digits, not \"%.70s\"", blob);
+    return 0;
+}
+
+static int check_run(const struct bf_step *step, struct bf_err *err)
+{
+    if ((step->argv.count > 0) == (step->shell != NULL))
+        return bf_fail(err, BF_EINPUT, "a run step needs either argv or shell");
+    if (!is_duration(step->timeout_seconds) || !is_duration(step->retry.interval_seconds) ||
+        !is_duration(step->retry.start_period_seconds) ||
+        !is_duration(step->retry.start_interval_seconds) || step->retry.tries < 0)
+        return bf_fail(err, BF_EINPUT, "its times and tries must be from 0 to %.0f", MAX_SECONDS);
+    return 0;
+}
+
+int bf_step_check(const struct bf_step *step, struct bf_err *err)
+{
+    if (!bf_is_id(step->name))
+        return bf_fail(err, BF_EINPUT, "a step needs a name of letters, digits and \". _ -\"");
+    if (step->kind == BF_STEP_RUN)
+        return check_run(step, err);
+    if (step->path == NULL || step->path[0] == '\0')
+        return bf_fail(err, BF_EINPUT, "a put or collect step needs a path");
+    if ((step->blob != NULL) + (step->input != NULL) + (step->files != NULL) > 1)
+        return bf_fail(err, BF_EINPUT, "a put step takes only one of blob, input and files");
+    return check_blob(step->blob, err);
+}
+
+static bool has_route(const struct bf_template *template, const char *name)
+{
+    for (size_t i = 0; i < template->route_count; i++)
+        if (bf_same(template->routes[i].name, name))
+            return true;
+    return false;
+}
+
+static int check_step_at(const struct bf_template *template, size_t index, struct bf_err *err)
+{
+    const struct bf_step *step = &template->steps[index];
+    if (bf_step_check(step, err) < 0)
+        return -1;
+    for (size_t i = 0; i < index; i++)
+        if (strcmp(template->steps[i].name, step->name) == 0)
+            return bf_fail(err, BF_EINPUT, "another step is named \"%s\"", step->name);
+    for (size_t i = 0; i < step->routes.count; i++)
+        if (!has_route(template, step->routes.items[i]))
+            return bf_fail(err, BF_EINPUT, "no route is named \"%s\"", step->routes.items[i]);
+    return 0;
+}
+
+static int check_mount(const struct bf_mount *mount, struct bf_err *err)
+{
+    if (!is_absolute(mount->path) || strcmp(mount->path, "/") == 0)
+        return bf_fail(err, BF_EINPUT, "its path must be absolute, and not /");
+    if (mount->blob != NULL ? mount->host_path != NULL : !is_absolute(mount->host_path))
+        return bf_fail(err, BF_EINPUT, "it needs either a blob or an absolute host_path");
+    if (mount->mode == (mount->blob != NULL ? BF_MOUNT_THROUGH : BF_MOUNT_COPY))
+        return bf_fail(err, BF_EINPUT, "\"through\" needs a host_path, and \"copy\" a blob");
+    return check_blob(mount->blob, err);
+}
+
+static int check_route_at(const struct bf_template *template, size_t index, struct bf_err *err)
+{
+    const struct bf_route *route = &template->routes[index];
+    if (!bf_is_id(route->name) || route->port < 1 || route->port > 65535)
+        return bf_fail(err, BF_EINPUT, "it needs a name, and a port from 1 to 65535");
+    for (size_t i = 0; i < index; i++)
+        if (template->routes[i].port == route->port ||
+            bf_same(template->routes[i].name, route->name))
+            return bf_fail(err, BF_EINPUT, "another route has its name or its port");
+    return 0;
+}
+
+static int check_box(const struct bf_template *template, struct bf_err *err)
+{
+    const struct bf_limits *limits = &template->limits;
+    if (template->image.name == NULL && template->image.context == NULL)
+        return bf_fail(err, BF_EINPUT, "image: it needs a name or a context");
+    if (check_blob(template->image.context, err) < 0 ||
+        check_blob(template->base_image.context, err) < 0)
+        return bf_wrap(err, "image");
+    if (!is_duration(template->image.timeout_seconds) ||
+        !is_duration(template->base_image.timeout_seconds))
+        return bf_fail(err, BF_EINPUT, "image: its timeout must be from 0 to %.0f", MAX_SECONDS);
+    if (limits->cpus < 0.01 || limits->cpus > 4096 || limits->memory_bytes < MIN_MEMORY ||
+        limits->disk_bytes < 0 || limits->processes < 0)
+        return bf_fail(err, BF_EINPUT,
+                       "limits: a box needs 0.01 to 4096 CPUs, and at least %s of memory",
+                       bf_show_size(MIN_MEMORY).text);
+    if (template->dir != NULL && !is_absolute(template->dir))
+        return bf_fail(err, BF_EINPUT, "dir: it must be absolute");
+    if (template->step_count > MAX_STEPS || template->mount_count > MAX_MOUNTS ||
+        template->route_count > MAX_ROUTES)
+        return bf_fail(err, BF_EINPUT, "a box has at most %d steps, %d mounts and %d routes",
+                       MAX_STEPS, MAX_MOUNTS, MAX_ROUTES);
+    return 0;
+}
+
+int bf_template_check(const struct bf_template *template, struct bf_err *err)
+{
+    if (check_box(template, err) < 0)
+        return -1;
+    for (size_t i = 0; i < template->mount_count; i++)
+        if (check_mount(&template->mounts[i], err) < 0)
+            return bf_wrap(err, "mount %zu", i + 1);
+    for (size_t i = 0; i < template->route_count; i++)
+        if (check_route_at(template, i, err) < 0)
+            return bf_wrap(err, "route %zu", i + 1);
+    for (size_t i = 0; i < template->step_count; i++)
+        if (check_step_at(template, i, err) < 0)
+            return bf_wrap(err, "step %zu", i + 1);
+    return 0;
+}
