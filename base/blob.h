@@ -44,7 +44,7 @@ struct bf_stored_blob {
     int64_t used_at; /* written or touched, in milliseconds since 1970 */
 };
 
-/* The visitor may remove the blob. Also clears away the temporary files of dead processes. */
+/* The visitor may remove the blob. Also clears away abandoned temporary files. */
 typedef void bf_blob_visit(void *context, const struct bf_stored_blob *blob);
 int bf_blob_list(const char *blobs, bf_blob_visit *visit, void *context, struct bf_err *err);
 

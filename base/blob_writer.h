@@ -4,7 +4,7 @@
 
 #include "base/blob.h"
 
-/* NULL or zeroed: no limits, no threads, no promise about a power cut. */
+/* NULL or zeroed: up to 64 GiB and 5 million entries, no threads, no promise about a power cut. */
 struct bf_blob_options {
     int64_t max_bytes; /* of the files' contents; past this or the next, BF_ELIMIT */
     int64_t max_entries;
