@@ -10,6 +10,8 @@ enum {
     BF_EMISSING = -4,     /* the named thing does not exist */
     BF_ECONFLICT = -5,    /* it exists already, or its state forbids this */
     BF_ELIMIT = -6,       /* past a stated limit */
+    BF_EDENIED = -7,      /* the caller has no right to it */
+    BF_EGONE = -8,        /* it existed, and has ended */
 };
 
 struct bf_err {

@@ -13,11 +13,13 @@ static int exit_code_for(const struct bf_err *err)
 {
     switch (err->code) {
     case BF_EUNREACHABLE:
+    case BF_EDENIED:
         return BF_EXIT_UNREACHABLE;
     case BF_EINPUT:
     case BF_EMISSING:
     case BF_ECONFLICT:
     case BF_ELIMIT:
+    case BF_EGONE:
     case ENOENT:
     case ENOTDIR:
     case EISDIR:

@@ -4,10 +4,9 @@ static const char *const mount_modes[] = {"read_only", "copy", "through", NULL};
 static const char *const step_kinds[] = {"run", "put", "collect", NULL};
 
 static const struct bf_field image_fields[] = {
-    BF_FIELD(bf_image, name, BF_TEXT),
-    BF_FIELD(bf_image, context, BF_TEXT),
-    BF_FIELD(bf_image, dockerfile, BF_TEXT),
-    BF_FIELD(bf_image, timeout_seconds, BF_NUMBER),
+    BF_FIELD(bf_image, name, BF_TEXT),       BF_FIELD(bf_image, context, BF_TEXT),
+    BF_FIELD(bf_image, dockerfile, BF_TEXT), BF_FIELD(bf_image, timeout_seconds, BF_NUMBER),
+    BF_FIELD(bf_image, config, BF_TEXT),     BF_FIELD(bf_image, layers, BF_TEXTS),
 };
 const struct bf_shape bf_image_shape = BF_SHAPE(bf_image, image_fields);
 
@@ -53,6 +52,7 @@ static const struct bf_field step_fields[] = {
     BF_FIELD(bf_step, attach, BF_FLAG),
     BF_FIELD(bf_step, terminal, BF_FLAG),
     BF_FIELD(bf_step, watch, BF_FLAG),
+    BF_FIELD(bf_step, unprivileged, BF_FLAG),
     BF_FIELD_OF(bf_step, retry, BF_RECORD, &bf_retry_shape),
     BF_FIELD(bf_step, path, BF_TEXT),
     BF_FIELD(bf_step, exclude, BF_TEXTS),
@@ -89,10 +89,16 @@ static void add_blob(struct bf_strings *blobs, const char *blob)
         bf_strings_add(blobs, blob);
 }
 
+void bf_image_blobs(const struct bf_image *image, struct bf_strings *blobs)
+{
+    add_blob(blobs, image->context);
+    bf_strings_extend(blobs, &image->layers);
+}
+
 void bf_template_blobs(const struct bf_template *template, struct bf_strings *blobs)
 {
-    add_blob(blobs, template->image.context);
-    add_blob(blobs, template->base_image.context);
+    bf_image_blobs(&template->image, blobs);
+    bf_image_blobs(&template->base_image, blobs);
     for (size_t i = 0; i < template->mount_count; i++)
         add_blob(blobs, template->mounts[i].blob);
     for (size_t i = 0; i < template->step_count; i++)

@@ -10,6 +10,9 @@ struct bf_image {
     char *context;          /* blob: a build context */
     char *dockerfile;       /* its text, in place of the context's own Dockerfile */
     double timeout_seconds; /* for a pull or build; waiting out a 429 does not count */
+    /* An image that travels as blobs. With these, the name is only shown. */
+    char *config;             /* its configuration, byte for byte */
+    struct bf_strings layers; /* blobs, lowest first */
 };
 
 struct bf_limits {
@@ -60,10 +63,11 @@ struct bf_step {
     bool network;             /* the open network, for this step only */
     struct bf_strings routes; /* the routes that are open while it runs */
     bool keep_processes;      /* if it exits by itself, what it left running stays up */
-    bool probe;    /* run nothing: exit 0 if the user, the folder and the program are there */
-    bool attach;   /* wait for a client's stream and use it as stdio; nothing is stored */
-    bool terminal; /* with attach: on a pseudo-terminal */
-    bool watch;    /* before it starts, note the working directory's state for `changes` */
+    bool probe;        /* run nothing: exit 0 if the user, the folder and the program are there */
+    bool attach;       /* wait for a client's stream and use it as stdio; nothing is stored */
+    bool terminal;     /* with attach: on a pseudo-terminal */
+    bool watch;        /* before it starts, note the working directory's state for `changes` */
+    bool unprivileged; /* even as root it has no capabilities */
     struct bf_retry retry;
 
     /* put and collect work as root, on the folder `path`; put creates it. */
@@ -111,5 +115,6 @@ extern const struct bf_shape bf_image_shape, bf_limits_shape, bf_mount_shape, bf
 /* Refuses, with BF_EINPUT, what no worker could carry out. */
 int bf_template_check(const struct bf_template *template, struct bf_err *err);
 int bf_step_check(const struct bf_step *step, struct bf_err *err);
-/* Adds each blob that the template names. */
+/* These add each blob that is named. */
+void bf_image_blobs(const struct bf_image *image, struct bf_strings *blobs);
 void bf_template_blobs(const struct bf_template *template, struct bf_strings *blobs);

@@ -96,17 +96,24 @@ static int check_route_at(const struct bf_template *template, size_t index, stru
     return 0;
 }
 
+static int check_image(const struct bf_image *image, struct bf_err *err)
+{
+    if (!is_duration(image->timeout_seconds))
+        return bf_fail(err, BF_EINPUT, "its timeout must be from 0 to %.0f", MAX_SECONDS);
+    for (size_t i = 0; i < image->layers.count; i++)
+        if (check_blob(image->layers.items[i], err) < 0)
+            return -1;
+    return check_blob(image->context, err);
+}
+
 static int check_box(const struct bf_template *template, struct bf_err *err)
 {
     const struct bf_limits *limits = &template->limits;
-    if (template->image.name == NULL && template->image.context == NULL)
+    if (template->image.name == NULL && template->image.context == NULL &&
+        template->image.config == NULL)
         return bf_fail(err, BF_EINPUT, "image: it needs a name or a context");
-    if (check_blob(template->image.context, err) < 0 ||
-        check_blob(template->base_image.context, err) < 0)
+    if (check_image(&template->image, err) < 0 || check_image(&template->base_image, err) < 0)
         return bf_wrap(err, "image");
-    if (!is_duration(template->image.timeout_seconds) ||
-        !is_duration(template->base_image.timeout_seconds))
-        return bf_fail(err, BF_EINPUT, "image: its timeout must be from 0 to %.0f", MAX_SECONDS);
     if (limits->cpus < 0.01 || limits->cpus > 4096 || limits->memory_bytes < MIN_MEMORY ||
         limits->disk_bytes < 0 || limits->processes < 0)
         return bf_fail(err, BF_EINPUT,

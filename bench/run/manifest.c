@@ -128,9 +128,9 @@ void bf_manifest_blobs(const struct bf_manifest *manifest, struct bf_strings *bl
 {
     for (size_t i = 0; i < manifest->task_count; i++) {
         const struct bf_task *task = &manifest->tasks[i];
-        const char *named[] = {task->environment.image.context,
-                               task->verifier_environment.image.context, task->tests,
-                               task->solution, task->snapshot};
+        bf_image_blobs(&task->environment.image, blobs);
+        bf_image_blobs(&task->verifier_environment.image, blobs);
+        const char *named[] = {task->tests, task->solution, task->snapshot};
         for (size_t k = 0; k < BF_COUNT(named); k++)
             if (named[k] != NULL)
                 bf_strings_add(blobs, named[k]);

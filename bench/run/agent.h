@@ -1,0 +1,27 @@
+/* The agent's side of a box, for trials and also for `box` and `shell`. */
+#pragma once
+
+#include "bench/run/manifest.h"
+
+/* The names of a run's meters. bf_agent_add uses each only if the settings give its limit. */
+#define BF_METER_COST "cost"
+#define BF_METER_REQUESTS "requests"
+#define BF_METER_RATE "rate"
+
+/* Starts a template with the task's box: image, limits, folder, variables and project. */
+void bf_agent_box(const struct bf_task *task, struct bf_template *out);
+/* Mounts the arm's kit, if it has one. */
+void bf_agent_mount_kit(const struct bf_arm *arm, struct bf_template *template);
+/* Opens the step's way to the allowed hosts (the settings' and `hosts`, which may be NULL) and to
+ * the settings' package indexes, with the variables that programs read. */
+void bf_agent_open_routes(const struct bf_settings *settings, const struct bf_strings *hosts,
+                          struct bf_template *template, struct bf_step *step);
+/* Adds the arm's kit and model route, the steps that put the instruction and /logs in place and
+ * probe the kit, and last the step "agent", which it returns. The caller gives that step its time
+ * limit, network and the like, and sets BOXFLEET_REPEAT. user may be NULL. */
+struct bf_step *bf_agent_add(const struct bf_arm *arm, const struct bf_settings *settings,
+                             const char *instruction, const char *user,
+                             struct bf_template *template);
+/* Adds the meters that the settings call for to a submission. */
+struct bf_submission;
+void bf_agent_add_meters(const struct bf_settings *settings, struct bf_submission *submission);

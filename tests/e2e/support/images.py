@@ -1,0 +1,73 @@
+"""Images made without a registry, once for each engine."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from support.common import cache_lock, docker, write_files
+
+TINY = "boxfleet-test-tiny:1"
+DEBIAN = "boxfleet-test-debian:1"
+PATH = "ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def has_image(name):
+    return docker("images", "-q", name) != ""
+
+
+def _import(tarball, name):
+    docker("import", "-c", PATH, "-c", "WORKDIR /app", tarball, name)
+
+
+def _fill_tiny_root(root):
+    write_files(
+        root,
+        {
+            "etc/passwd": "root:x:0:0::/root:/bin/sh\nagent:x:1000:1000::/home/agent:/bin/sh\n",
+            "etc/group": "root:x:0:\nagent:x:1000:\n",
+            "app/README": "a project\n",
+        },
+    )
+    for folder in ["bin", "usr/bin", "tmp", "root", "home/agent"]:
+        (root / folder).mkdir(parents=True)
+    for folder in ["tmp", "app", "home/agent"]:
+        (root / folder).chmod(0o1777)
+    shutil.copy("/bin/busybox", root / "bin/busybox")
+    shutil.copy("/bin/bash-static", root / "bin/bash")
+    for applet in subprocess.check_output(["/bin/busybox", "--list"], text=True).split():
+        if not (root / "bin" / applet).exists():
+            (root / "bin" / applet).symlink_to("busybox")
+    (root / "usr/bin/env").symlink_to("/bin/busybox")
+
+
+def tiny():
+    """BusyBox and bash, a user `agent`, and /app (with one file, README) to work in. No git."""
+    with cache_lock("tiny"), tempfile.TemporaryDirectory() as folder:
+        if not has_image(TINY):
+            root = Path(folder, "root")
+            _fill_tiny_root(root)
+            tarball = Path(folder, "root.tar")
+            subprocess.run(
+                ["tar", "--owner=0", "--group=0", "-C", root, "-cf", tarball, "."], check=True
+            )
+            _import(tarball, TINY)
+    return TINY
+
+
+def debian():
+    """Debian 12 with Python, pip, pytest, git and curl, and an empty /app to work in."""
+    with cache_lock("debian-1.tar") as tarball:
+        if not tarball.exists():
+            draft = tarball.with_name("debian-draft.tar")
+            packages = "python3,python3-pip,python3-pytest,git,curl,ca-certificates,procps"
+            subprocess.run(
+                ["mmdebstrap", "--quiet", "--variant=essential", f"--include={packages}"]
+                + ['--customize-hook=mkdir "$1/app"', "bookworm", draft],
+                check=True,
+                stdin=subprocess.DEVNULL,
+            )
+            draft.rename(tarball)
+        if not has_image(DEBIAN):
+            _import(tarball, DEBIAN)
+    return DEBIAN
