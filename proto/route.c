@@ -15,6 +15,11 @@ static const struct bf_field price_fields[] = {
     BF_FIELD(bf_price, output, BF_MAYBE),
     BF_FIELD(bf_price, cached, BF_MAYBE),
     BF_FIELD(bf_price, cache_write, BF_MAYBE),
+    BF_FIELD(bf_price, long_after, BF_INTEGER),
+    BF_FIELD(bf_price, long_input, BF_NUMBER),
+    BF_FIELD(bf_price, long_output, BF_NUMBER),
+    BF_FIELD(bf_price, long_cached, BF_NUMBER),
+    BF_FIELD(bf_price, long_cache_write, BF_NUMBER),
 };
 const struct bf_shape bf_price_shape = BF_SHAPE(bf_price, price_fields);
 

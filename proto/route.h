@@ -23,6 +23,12 @@ struct bf_price {
     double output;
     double cached;
     double cache_write;
+    /* A request with more input tokens than this, if it is not 0, has the prices below. */
+    int64_t long_after;
+    double long_input;
+    double long_output;
+    double long_cached;
+    double long_cache_write;
 };
 
 struct bf_route {

@@ -20,9 +20,10 @@ struct bf_session_events {
     void (*waiting)(void *owner, bool waiting);
     /* End the step as BF_END_BUDGET. */
     void (*over_budget)(void *owner, const char *detail);
-    /* End the attempt with BF_FAULT_PROVIDER, BF_FAULT_PROVIDER_REFUSED or BF_FAULT_MAX_COST. */
+    /* End the attempt with BF_FAULT_PROVIDER or BF_FAULT_PROVIDER_REFUSED. */
     void (*fault)(void *owner, enum bf_fault_kind kind, const char *evidence);
-    /* A request needs more allowance or a larger share: report to the scheduler soon. */
+    /* Report progress soon: the cost grew under a cost meter, the session is starved, or the use of
+     * a lowered share fell. */
     void (*wants_grant)(void *owner);
 };
 
@@ -61,29 +62,21 @@ const struct bf_traffic *bf_session_traffic(const struct bf_session *session);
 typedef void bf_session_closed(void *owner, const struct bf_traffic *traffic);
 void bf_session_close(struct bf_session *session, bf_session_closed *closed);
 
-/* Spending, for a session whose route names a cost meter. All amounts are dollars for the whole
- * attempt, so each report and grant is safe to repeat. A request starts only while the cost so far
- * is under the allowance, which is 0 until one is granted. */
-struct bf_spending {
-    const char *meter; /* NULL if no route names one */
-    double used;       /* with an estimate for replies that had no usage */
-    double wanted;     /* the allowance that would let it go on for a while */
-};
-struct bf_spending bf_session_spending(const struct bf_session *session);
-/* With `last`, no more will come: a request that finds it spent is a BF_FAULT_MAX_COST. */
-void bf_session_allow(struct bf_session *session, double allowance, bool last);
+/* Where a route names a cost meter, a request starts only while the attempt's cost, estimates
+ * included, is under its allowance. That is in dollars for the whole attempt, and 0 at first. */
+void bf_session_allow(struct bf_session *session, double allowance);
+/* Whether a request waits for more allowance. */
+bool bf_session_starved(const struct bf_session *session);
 
 /* This host's share of a group's requests_meter or rate_meter. It is 0 until one is granted. */
+void bf_gateway_set_share(struct bf_gateway *gateway, const char *group, const char *meter,
+                          double share);
 struct bf_share_use {
     const char *group;
     const char *meter;
-    double share;  /* as last granted */
-    double used;   /* requests under way, or started in the last minute; may pass a lowered share */
-    double wanted; /* those and the ones that wait */
+    double share; /* as last granted */
+    double used;  /* requests under way, or started in the last minute; may pass a lowered share */
 };
 typedef void bf_share_visit(void *context, const struct bf_share_use *use);
-/* Visits each meter that an open session names. */
+/* Visits each meter that is granted or in use. */
 void bf_gateway_shares(struct bf_gateway *gateway, bf_share_visit *visit, void *context);
-/* Passed over unless an open session names the meter. */
-void bf_gateway_set_share(struct bf_gateway *gateway, const char *group, const char *meter,
-                          double share);

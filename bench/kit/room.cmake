@@ -1,0 +1,1 @@
+bf_embed(bf_bench bf_kit_scripts ${CMAKE_CURRENT_LIST_DIR} make_kit.py)

@@ -1,0 +1,365 @@
+"""A scripted model provider on loopback: the one part that the tests do not run for real.
+
+It speaks Chat Completions, Responses and Messages, streamed or not. By default it has the agent
+run `commands`, one a turn, and then says that it is done. It decides from each request's own
+history, so any number of agents can share it.
+
+    with Provider(["echo 42 > answer.txt"]) as provider:
+        run("--model", "openai/scripted", "--base-url", provider.url)
+        assert tokens == provider.tokens()
+"""
+
+import json
+import threading
+import time
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+APIS = {
+    "/chat/completions": "openai-chat",
+    "/responses": "openai-responses",
+    "/messages": "anthropic",
+}
+SHELL_TOOLS = ("bash", "Bash", "exec_command", "exec")
+MINI_SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
+# As boxfleet counts them: the input includes what was read from and written to the cache.
+USAGE = {"input": 1000, "cached": 600, "cache_write": 100, "output": 50}
+
+
+@dataclass
+class Reply:
+    text: str = "Done."
+    command: str | None = None  # call the shell tool with this, in place of the text
+    status: int = 200  # any other sends `error`, as the API's error object
+    error: dict | None = None
+    headers: dict = field(default_factory=dict)
+    usage: dict | None = field(default_factory=lambda: dict(USAGE))
+    pieces: int = 1  # the text is streamed this many times
+    pace: float = 0  # seconds between two events
+    gate: threading.Event | None = (
+        None  # after the first event, or before a plain reply
+    )
+    broken: bool = False  # hang up before the usage
+
+
+@dataclass
+class Request:
+    number: int  # from 1
+    path: str
+    api: str | None
+    headers: dict  # with lower-case names
+    body: dict
+    started: float
+    reply: Reply | None = None
+
+    @property
+    def key(self):
+        return (
+            self.headers.get("x-api-key") or self.headers.get("authorization", "")[7:]
+        )
+
+    @property
+    def shell_tool(self):
+        offered = [*self.body.get("tools", []), *self._history()]
+        names = {
+            node.get("name") for node in _objects(offered) if "arguments" not in node
+        }
+        return next((name for name in SHELL_TOOLS if name in names), None)
+
+    @property
+    def turn(self):
+        """How many tool results the history holds."""
+        results = ("tool_result", "function_call_output", "custom_tool_call_output")
+        return sum(
+            node.get("role") == "tool" or node.get("type") in results
+            for node in _objects(self._history())
+        )
+
+    def _history(self):
+        history = self.body.get("messages") or self.body.get("input")
+        return history if isinstance(history, list) else []
+
+
+def _objects(node):
+    if isinstance(node, dict):
+        yield node
+        node = list(node.values())
+    if isinstance(node, list):
+        for child in node:
+            yield from _objects(child)
+
+
+def _arguments(tool, command):
+    if tool == "exec_command":
+        return {"cmd": command}
+    return {"command": command, "description": "Run the scripted command"}
+
+
+def _chat(request, reply):
+    """Returns the plain reply and the stream's events, as the next two do."""
+    head = {
+        "id": f"chat-{request.number}",
+        "created": 1,
+        "model": request.body.get("model"),
+    }
+    message = {"role": "assistant", "content": reply.text}
+    deltas = [message] * reply.pieces
+    if reply.command:
+        tool = request.shell_tool or "bash"
+        function = {
+            "name": tool,
+            "arguments": json.dumps(_arguments(tool, reply.command)),
+        }
+        call = {
+            "index": 0,
+            "id": f"call_{request.number}",
+            "type": "function",
+            "function": function,
+        }
+        message = {"role": "assistant", "content": None, "tool_calls": [call]}
+        deltas = [message]
+    finish = {"index": 0, "finish_reason": "tool_calls" if reply.command else "stop"}
+    usage = reply.usage and {
+        "prompt_tokens": reply.usage["input"],
+        "completion_tokens": reply.usage["output"],
+        "total_tokens": reply.usage["input"] + reply.usage["output"],
+        "prompt_tokens_details": {
+            "cached_tokens": reply.usage["cached"],
+            "cache_write_tokens": reply.usage["cache_write"],
+        },
+    }
+    chunk = {**head, "object": "chat.completion.chunk"}
+    events = [{**chunk, "choices": [{"index": 0, "delta": delta}]} for delta in deltas]
+    events.append({**chunk, "choices": [{**finish, "delta": {}}]})
+    if usage and request.body.get("stream_options", {}).get("include_usage"):
+        events.append({**chunk, "choices": [], "usage": usage})
+    choices = [{**finish, "message": message}]
+    return {
+        **head,
+        "object": "chat.completion",
+        "choices": choices,
+        "usage": usage,
+    }, events
+
+
+def _responses(request, reply):
+    item = {"id": f"item_{request.number}", "status": "completed"}
+    call = {"call_id": f"call_{request.number}", "name": request.shell_tool or "bash"}
+    if not reply.command:
+        content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+        item |= {"type": "message", "role": "assistant", "content": content}
+    elif call["name"] == "exec":  # Codex's code mode takes JavaScript
+        code = f"await tools.exec_command({json.dumps({'cmd': reply.command})})"
+        item |= {**call, "type": "custom_tool_call", "input": code}
+    else:
+        arguments = json.dumps(_arguments(call["name"], reply.command))
+        item |= {**call, "type": "function_call", "arguments": arguments}
+    usage = reply.usage and {
+        "input_tokens": reply.usage["input"],
+        "output_tokens": reply.usage["output"],
+        "total_tokens": reply.usage["input"] + reply.usage["output"],
+        "input_tokens_details": {
+            "cached_tokens": reply.usage["cached"],
+            "cache_write_tokens": reply.usage["cache_write"],
+        },
+        "output_tokens_details": {"reasoning_tokens": 0},
+    }
+    head = {"id": f"resp_{request.number}", "object": "response", "created_at": 1}
+    whole = {**head, "model": request.body.get("model"), "status": "completed"}
+    whole |= {"output": [item], "usage": usage}
+    return whole, [
+        {"type": "response.created", "response": {**head, "status": "in_progress"}},
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        {"type": "response.completed", "response": whole},
+    ]
+
+
+def _messages(request, reply):
+    block, empty = {"type": "text", "text": reply.text}, {"text": ""}
+    deltas = [{"type": "text_delta", "text": reply.text}] * reply.pieces
+    if reply.command:
+        tool = request.shell_tool or "bash"
+        block = {"type": "tool_use", "id": f"toolu_{request.number}", "name": tool}
+        block["input"], empty = _arguments(tool, reply.command), {"input": {}}
+        deltas = [
+            {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+        ]
+    usage = reply.usage and {
+        "input_tokens": reply.usage["input"]
+        - reply.usage["cached"]
+        - reply.usage["cache_write"],
+        "cache_read_input_tokens": reply.usage["cached"],
+        "cache_creation_input_tokens": reply.usage["cache_write"],
+        "output_tokens": reply.usage["output"],
+    }
+    stop = {
+        "stop_reason": "tool_use" if reply.command else "end_turn",
+        "stop_sequence": None,
+    }
+    head = {"id": f"msg_{request.number}", "type": "message", "role": "assistant"}
+    head["model"] = request.body.get("model")
+    start = {**head, "content": [], "usage": usage and {**usage, "output_tokens": 1}}
+    last_usage = usage and {"output_tokens": usage["output_tokens"]}
+    return {**head, **stop, "content": [block], "usage": usage}, [
+        {"type": "message_start", "message": start},
+        {
+            "type": "content_block_start",
+            "index": 0,
+            "content_block": {**block, **empty},
+        },
+        *(
+            {"type": "content_block_delta", "index": 0, "delta": delta}
+            for delta in deltas
+        ),
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": stop, "usage": last_usage},
+        {"type": "message_stop"},
+    ]
+
+
+SPEAKERS = {
+    "openai-chat": _chat,
+    "openai-responses": _responses,
+    "anthropic": _messages,
+}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        provider = self.server.provider
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = provider.record(self.path, self.headers, body)
+        try:
+            request.reply = provider.decide(request)
+            self._send(request, request.reply)
+        except ConnectionError:
+            self.close_connection = True
+        finally:
+            provider.finished()
+
+    def _send(self, request, reply):
+        self.send_response(reply.status)
+        for name, value in reply.headers.items():
+            self.send_header(name, value)
+        if reply.status != 200:
+            error = reply.error or {"message": f"scripted status {reply.status}"}
+            return self._send_plain({"type": "error", "error": error}, reply)
+        whole, events = SPEAKERS[request.api](request, reply)
+        if request.body.get("stream"):
+            return self._send_stream(events, reply, request.api)
+        return self._send_plain(whole, reply)
+
+    def _send_plain(self, document, reply):
+        data = json.dumps(document).encode()
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        if reply.gate:
+            reply.gate.wait()
+        self.end_headers()
+        self.wfile.write(data[: len(data) // 2] if reply.broken else data)
+        self.close_connection |= reply.broken
+
+    def _send_stream(self, events, reply, api):
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for index, event in enumerate(events):
+            name = f"event: {event['type']}\n" if "type" in event else ""
+            self._chunk(f"{name}data: {json.dumps(event)}\n\n")
+            if index == 0 and reply.gate:
+                reply.gate.wait()
+            if reply.broken:
+                self.close_connection = True
+                return
+            time.sleep(reply.pace)
+        if api == "openai-chat":
+            self._chunk("data: [DONE]\n\n")
+        self._chunk("")
+
+    def _chunk(self, text):
+        data = text.encode()
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 1024
+
+    def handle_error(self, request, client_address):
+        """A gateway that cuts its connection is expected."""
+
+
+class Provider:
+    """`script` sees each Request first, on the request's own thread, and returns a Reply, or None
+    for the usual one. With `key`, any other key gets a 401."""
+
+    def __init__(self, commands=(), script=None, key=None):
+        self.commands = list(commands)
+        self.script = script
+        self.key = key
+        self.requests = []
+        self.most_at_once = 0
+        self._under_way = 0
+        self._lock = threading.Lock()
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.provider = self
+        self.port = self._server.server_address[1]
+        self.url = f"http://127.0.0.1:{self.port}/v1"
+
+    def __enter__(self):
+        threading.Thread(
+            target=self._server.serve_forever, args=(0.05,), daemon=True
+        ).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def tokens(self):
+        """The usage of all whole replies so far, in the form of a trial's `tokens`."""
+        replies = [request.reply for request in self.requests if request.reply]
+        usages = [
+            r.usage for r in replies if r.status == 200 and r.usage and not r.broken
+        ]
+        return {kind: sum(usage[kind] for usage in usages) for kind in USAGE}
+
+    def record(self, path, headers, body):
+        api = next(
+            (api for end, api in APIS.items() if path.split("?")[0].endswith(end)), None
+        )
+        headers = {name.lower(): value for name, value in headers.items()}
+        with self._lock:
+            request = Request(
+                len(self.requests) + 1, path, api, headers, body, time.monotonic()
+            )
+            self.requests.append(request)
+            self._under_way += 1
+            self.most_at_once = max(self.most_at_once, self._under_way)
+        return request
+
+    def finished(self):
+        with self._lock:
+            self._under_way -= 1
+
+    def decide(self, request):
+        if self.key is not None and request.key != self.key:
+            return Reply(
+                status=401, error={"message": f"Incorrect API key: {request.key}"}
+            )
+        if reply := self.script and self.script(request):
+            return reply
+        if request.api is None:
+            return Reply(status=404)
+        if request.shell_tool and request.turn < len(self.commands):
+            return Reply(command=self.commands[request.turn])
+        if MINI_SUBMIT in json.dumps(
+            request.body
+        ):  # mini-swe-agent ends only by this command
+            return Reply(command=f"echo {MINI_SUBMIT}")
+        return Reply()
