@@ -9,7 +9,7 @@ enum {
     BF_DOCUMENT_MAX_BYTES = 4 << 20,
     BF_DOCUMENT_MAX_DEPTH = 64,
     BF_DOCUMENT_MAX_NODES = 500000, /* counting what YAML aliases repeat */
-    BF_DOCUMENT_MAX_KEY_DOTS = 256, /* in a row of dotted TOML keys */
+    BF_DOCUMENT_MAX_DOTS = 16000,   /* in TOML, whose parser recurses once for each in a key */
 };
 
 enum bf_format { BF_YAML, BF_TOML };
