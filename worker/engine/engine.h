@@ -35,3 +35,10 @@ void bf_engine_drop(struct bf_engine **engine);
  * whether the engine is missing, stopped, forbidden, too old or elsewhere, and the cure. */
 struct bf_engine *bf_engine_open(struct bf_err *err);
 const struct bf_engine_facts *bf_engine_facts(const struct bf_engine *engine);
+
+/* A copy for one thread at a time, whose long calls another thread can end. */
+struct bf_engine *bf_engine_copy(const struct bf_engine *engine);
+/* The copy's call under way, or else its next, fails with EINTR. */
+void bf_engine_interrupt(struct bf_engine *copy);
+/* Waits between two of a copy's calls; fails only with EINTR. */
+int bf_engine_sleep(struct bf_engine *copy, double seconds, struct bf_err *err);

@@ -9,10 +9,9 @@ struct bf_image_facts {
     char *arch;
     char *user; /* NULL where the image names none, as for dir */
     char *dir;
-    struct bf_strings env; /* NAME=VALUE */
-    struct bf_strings entrypoint;
-    struct bf_strings command;
-    struct bf_strings layers; /* the hex SHA-256 of each layer's tar, lowest first */
+    cJSON *config;            /* its "Config", with Env and Entrypoint */
+    struct bf_strings layers; /* sha256:HEX of each tar, lowest first */
+    struct bf_strings tags;
     int64_t bytes;
     bool from_registry; /* it was pulled or pushed, so other hosts can pull it */
 };
@@ -32,3 +31,24 @@ int bf_engine_import_image(struct bf_engine *engine, const char *name, const cha
  * `blobs`, and fills in image->config and image->layers. */
 int bf_engine_pack_image(struct bf_engine *engine, struct bf_image *image, const char *blobs,
                          struct bf_err *err);
+/* The other way. How many of its lowest layers the engine holds, and so need not be in `blobs`. */
+int bf_engine_held_layers(struct bf_engine *engine, const struct bf_image *image, size_t *count,
+                          struct bf_err *err);
+int bf_engine_load_image(struct bf_engine *engine, const struct bf_image *image, size_t held,
+                         const char *blobs, const char *tag, struct bf_err *err);
+
+/* `secrets` are a group's, or NULL. BF_ELIMIT means that the registry asks us to come back later.
+ */
+int bf_engine_pull_image(struct bf_engine *engine, const struct bf_image *image,
+                         const cJSON *secrets, struct bf_err *err);
+/* The context must be in `blobs`. Fails as a pull does if its base image cannot be pulled. */
+int bf_engine_build_image(struct bf_engine *engine, const struct bf_image *image, const char *blobs,
+                          const char *tag, const cJSON *secrets, struct bf_err *err);
+
+int bf_engine_tag_image(struct bf_engine *engine, const char *image, const char *name,
+                        struct bf_err *err);
+/* Takes the name away, and the image with its last name. BF_ECONFLICT while a container uses it. */
+int bf_engine_remove_image(struct bf_engine *engine, const char *name, struct bf_err *err);
+
+/* The registry in an image's name; docker.io where it names none. The caller frees it. */
+char *bf_image_registry(const char *name);

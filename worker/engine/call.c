@@ -1,0 +1,134 @@
+#include "worker/engine/call.h"
+
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    NOT_MODIFIED = 304,
+    QUICK_CALL_SECONDS = 300, /* a loaded engine is slow, and giving up leaks what it then makes */
+    KEPT_OUTPUT_BYTES = 600,
+    MAX_LINE_BYTES = 1 << 20,
+};
+
+int bf_engine_send(struct bf_engine *engine, const char *path, struct bf_http_request request,
+                   cJSON **reply, struct bf_err *err)
+{
+    BF_FREE char *url = bf_format("%s%s", engine->url, path);
+    request.url = url;
+    request.peer.unix_socket = engine->facts.socket;
+    BF_HTTP_REPLY answer = {0};
+    if (bf_http_perform(engine->http, &request, &answer, err) < 0)
+        return bf_wrap(err, "call the container engine");
+    if (answer.status != NOT_MODIFIED && bf_http_check(&answer, err) < 0)
+        return -1;
+    if (reply == NULL)
+        return 0;
+    *reply = bf_json_parse(bf_buffer_text(&answer.body), answer.body.length, err);
+    if (*reply == NULL)
+        return bf_fail(err, BF_EFAILED, "the container engine's answer to %s is not JSON", path);
+    return 0;
+}
+
+int bf_engine_call(struct bf_engine *engine, const char *method, const char *path,
+                   const cJSON *body, cJSON **reply, struct bf_err *err)
+{
+    struct bf_http_request request = {
+        .method = method, .json = body, .timeout_seconds = QUICK_CALL_SECONDS};
+    return bf_engine_send(engine, path, request, reply, err);
+}
+
+struct progress {
+    struct bf_buffer line;
+    struct bf_buffer output; /* its end */
+    char *error;
+};
+
+static void read_progress_line(struct progress *progress)
+{
+    struct bf_err ignored;
+    BF_JSON *line = bf_json_parse(bf_buffer_text(&progress->line), progress->line.length, &ignored);
+    bf_buffer_consume(&progress->line, progress->line.length);
+
+    const char *error = bf_json_text(bf_json_get(line, "errorDetail"), "message");
+    if (error == NULL)
+        error = bf_json_text(line, "error");
+    if (error != NULL)
+        bf_replace(&progress->error, error);
+    const char *output = bf_json_text(line, "stream");
+    if (output != NULL)
+        bf_buffer_add_text(&progress->output, output);
+    if (progress->output.length > KEPT_OUTPUT_BYTES)
+        bf_buffer_consume(&progress->output, progress->output.length - KEPT_OUTPUT_BYTES);
+}
+
+static void read_progress(void *context, const char *bytes, size_t length)
+{
+    struct progress *progress = context;
+    while (length > 0) {
+        const char *newline = memchr(bytes, '\n', length);
+        size_t taken = newline != NULL ? (size_t)(newline - bytes) + 1 : length;
+        if (progress->line.length < MAX_LINE_BYTES)
+            bf_buffer_add(&progress->line, bytes, taken);
+        if (newline != NULL)
+            read_progress_line(progress);
+        bytes += taken;
+        length -= taken;
+    }
+}
+
+int bf_engine_follow(struct bf_engine *engine, const char *path, struct bf_http_request request,
+                     struct bf_err *err)
+{
+    struct progress progress = {0};
+    request.method = "POST";
+    request.on_data = read_progress;
+    request.context = &progress;
+    int status = bf_engine_send(engine, path, request, NULL, err);
+    read_progress_line(&progress);
+    if (status == 0 && progress.error != NULL && progress.output.length > 0)
+        status = bf_fail(err, BF_EFAILED, "%.300s; its output ended:\n%s", progress.error,
+                         bf_trim(progress.output.data));
+    else if (status == 0 && progress.error != NULL)
+        status = bf_fail(err, BF_EFAILED, "%s", progress.error);
+    bf_buffer_free(&progress.line);
+    bf_buffer_free(&progress.output);
+    free(progress.error);
+    return status;
+}
+
+void bf_query_add(struct bf_buffer *path, const char *key, const char *value)
+{
+    BF_FREE char *escaped = bf_url_escape(value);
+    char separator = strchr(bf_buffer_text(path), '?') == NULL ? '?' : '&';
+    bf_buffer_printf(path, "%c%s=%s", separator, key, escaped);
+}
+
+void bf_query_add_json(struct bf_buffer *path, const char *key, const cJSON *value)
+{
+    BF_FREE char *text = bf_json_print(value);
+    bf_query_add(path, key, text);
+}
+
+void bf_strings_from_json(struct bf_strings *list, const cJSON *array)
+{
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach(item, array) {
+        if (cJSON_IsString(item))
+            bf_strings_add(list, item->valuestring);
+    }
+}
+
+char *bf_image_path(const char *name, const char *suffix, struct bf_err *err)
+{
+    /* The name goes into the path as it is, so it must not be able to lead elsewhere. */
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-/:@";
+    if (isalnum((unsigned char)name[0]) && name[strspn(name, allowed)] == '\0' &&
+        strstr(name, "/.") == NULL)
+        return bf_format("/images/%s%s", name, suffix);
+    bf_err_set(err, BF_EINPUT, "\"%s\" is not an image's name, such as debian:12", name);
+    return NULL;
+}
