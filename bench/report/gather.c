@@ -1,0 +1,280 @@
+/* Sums trials into a report. Only the unbroken finished prefix of a run's drawn order is scored, in
+ * whole groups of one task and repeat: the trials that are still out are the long ones, and scoring
+ * what happens to have finished would favour whichever arm ends sooner. */
+#include "bench/report/model.h"
+
+#include "base/hash.h"
+#include "base/text.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Of the kinds of ends, reasons, efforts and reward keys that are told apart. */
+enum { MAX_KINDS = 32 };
+/* Waiting for CPU for this share of its time may be why a trial ran out of time. */
+#define STARVED_SHARE 0.05
+
+/* Of the trial's pointers, only agent_end, reason and effort are kept; they are copies. */
+struct bf_held_trial {
+    struct bf_trial trial;
+    struct bf_row *row;
+    size_t arm;
+    uint64_t image;
+    double value; /* NaN where the metric is missing */
+};
+
+static struct bf_report_run *current_run(struct bf_report *report)
+{
+    return &report->runs[report->run_count - 1];
+}
+
+static struct bf_row *row_of(struct bf_report *report, const char *task)
+{
+    struct bf_row *row = NULL;
+    HASH_FIND_STR(report->rows, task, row);
+    if (row == NULL) {
+        row = BF_NEW(struct bf_row);
+        row->task = bf_strdup(task);
+        HASH_ADD_STR(report->rows, task, row);
+    }
+    return row;
+}
+
+const struct bf_cell *bf_row_cell(const struct bf_row *row, size_t arm)
+{
+    for (size_t i = 0; i < row->cell_count; i++)
+        if (row->cells[i].arm == (int32_t)arm)
+            return &row->cells[i];
+    return NULL;
+}
+
+double bf_cell_mean(const struct bf_cell *cell)
+{
+    return cell->sum / cell->trials;
+}
+
+static uint64_t fingerprint(const char *text)
+{
+    if (text == NULL)
+        return 0;
+    struct bf_digest digest = bf_sha256(text, strlen(text));
+    digest.hex[16] = '\0';
+    return strtoull(digest.hex, NULL, 16);
+}
+
+static uint64_t limits_fingerprint(const struct bf_task *task)
+{
+    const struct bf_limits *agent = &task->environment.limits;
+    const struct bf_limits *verifier = &task->verifier_environment.limits;
+    if (agent->cpus == 0 && agent->memory_bytes == 0 && task->verifier.timeout_seconds == 0)
+        return 0;
+    BF_FREE char *text = bf_format(
+        "%g %lld %lld %g %d %g %lld %g", agent->cpus, (long long)agent->memory_bytes,
+        (long long)agent->disk_bytes, task->agent.timeout_seconds, task->agent.network,
+        verifier->cpus, (long long)verifier->memory_bytes, task->verifier.timeout_seconds);
+    return fingerprint(text);
+}
+
+void bf_report_declare_task(struct bf_report *report, const struct bf_task *task)
+{
+    struct bf_row *row = row_of(report, task->name);
+    bool foreign = task->hash != NULL && bf_starts_with(task->hash, BF_FOREIGN_HASH);
+    row->declared[BF_SAME_CONTENTS] = foreign ? 0 : fingerprint(task->hash);
+    row->declared[BF_SAME_CHECKSUM] = foreign ? fingerprint(task->hash) : 0;
+    row->declared[BF_SAME_LIMITS] = limits_fingerprint(task);
+}
+
+static void note_conditions(struct bf_row *row, uint64_t image)
+{
+    row->declared[BF_SAME_IMAGE] = image;
+    for (int i = 0; i < BF_CONDITION_COUNT; i++) {
+        if (row->scored[i] == 0)
+            row->scored[i] = row->declared[i];
+        row->differs[i] |= row->declared[i] != 0 && row->declared[i] != row->scored[i];
+    }
+}
+
+static void note_kind(struct bf_strings *kinds, const char *kind)
+{
+    if (kind != NULL && kinds->count < MAX_KINDS && !bf_strings_has(kinds, kind))
+        bf_strings_add(kinds, kind);
+}
+
+static void count_kind(cJSON *counts, const char *kind)
+{
+    if (bf_json_get(counts, kind) == NULL && cJSON_GetArraySize(counts) >= MAX_KINDS)
+        kind = "other";
+    cJSON *count = bf_json_get(counts, kind);
+    if (count == NULL)
+        count = cJSON_AddNumberToObject(counts, kind, 0);
+    cJSON_SetNumberValue(count, count->valuedouble + 1);
+}
+
+static double seconds_of(const struct bf_trial *trial)
+{
+    if (trial->started_at == 0 || trial->finished_at < trial->started_at)
+        return trial->agent_seconds;
+    return (trial->finished_at - trial->started_at) / 1000.0;
+}
+
+static void add_use(struct bf_arm_sums *sums, const struct bf_trial *trial)
+{
+    bf_sample_add(&sums->cost, trial->cost_usd);
+    bf_sample_add(&sums->agent_seconds, trial->agent_seconds);
+    bf_sample_add(&sums->trial_seconds, seconds_of(trial));
+    bf_sample_add(&sums->input, trial->tokens.input);
+    bf_sample_add(&sums->cached, trial->tokens.cached);
+    bf_sample_add(&sums->cache_write, trial->tokens.cache_write);
+    bf_sample_add(&sums->output, trial->tokens.output);
+    bf_sample_add(&sums->requests, trial->requests);
+    bf_sample_add(&sums->tool_calls, trial->tool_calls);
+    bf_sample_add(&sums->unmetered, trial->unmetered_requests);
+    note_kind(&sums->efforts, trial->effort);
+}
+
+static void add_circumstances(struct bf_report_arm *arm, const struct bf_trial *trial)
+{
+    if (trial->agent_end != NULL)
+        count_kind(arm->agent_ends, trial->agent_end);
+    if (trial->outcome == BF_ERRORED)
+        count_kind(arm->error_reasons, trial->reason != NULL ? trial->reason : "unknown");
+    arm->discarded_attempts += trial->discarded_attempts;
+    arm->discarded_cost_usd += fmax(0, trial->discarded_cost_usd);
+    arm->touched += trial->touched;
+    if (trial->outcome == BF_PASS)
+        return;
+    bool late = bf_same(trial->agent_end, "timeout") || bf_same(trial->reason, "verifier_timeout");
+    arm->starved += late && trial->cpu_wait_seconds > STARVED_SHARE * seconds_of(trial);
+    arm->frozen += trial->frozen_seconds > 0;
+}
+
+static void add_to_run(struct bf_report_run *run, const struct bf_trial *trial)
+{
+    run->scored++;
+    bf_sample_add(&run->cost, trial->cost_usd);
+    if (trial->started_at == 0 || trial->finished_at < trial->started_at)
+        return;
+    if (run->first_start == 0 || trial->started_at < run->first_start)
+        run->first_start = trial->started_at;
+    if (trial->finished_at > run->last_finish)
+        run->last_finish = trial->finished_at;
+    run->busy_seconds += seconds_of(trial);
+}
+
+static void score(struct bf_report *report, const struct bf_held_trial *held)
+{
+    const struct bf_trial *trial = &held->trial;
+    struct bf_report_arm *arm = &report->arms[held->arm];
+    struct bf_cell *cell = (struct bf_cell *)bf_row_cell(held->row, held->arm);
+    if (cell == NULL) {
+        cell = BF_APPEND(held->row->cells, held->row->cell_count);
+        cell->arm = held->arm;
+    }
+    cell->trials++;
+    cell->passes += trial->outcome == BF_PASS;
+    if (trial->outcome == BF_ERRORED) {
+        cell->errors++;
+    } else if (isnan(held->value)) {
+        arm->sums.without_metric++;
+    } else {
+        cell->sum += held->value;
+        report->metric_seen = true;
+        report->share &= held->value >= 0 && held->value <= 1;
+    }
+    note_conditions(held->row, held->image);
+    add_use(&arm->sums, trial);
+    add_circumstances(arm, trial);
+    add_to_run(current_run(report), trial);
+}
+
+static void pass_over(struct bf_report_run *run, const struct bf_trial *trial)
+{
+    run->finished_unscored +=
+        trial->outcome == BF_PASS || trial->outcome == BF_FAIL || trial->outcome == BF_ERRORED;
+    run->unscored_cost_usd += fmax(0, trial->cost_usd);
+}
+
+static void feed_duel(struct bf_report_run *run, const struct bf_held_trial held[2])
+{
+    bool in_order = held[0].arm == run->arms[0];
+    enum bf_outcome a = held[!in_order].trial.outcome;
+    enum bf_outcome b = held[in_order].trial.outcome;
+    bf_duel_add(&run->duel, a == BF_PASS, b == BF_PASS, a == BF_ERRORED || b == BF_ERRORED);
+}
+
+static void release_held(struct bf_report *report)
+{
+    if (report->held_count == 2 && !report->past_prefix && current_run(report)->may_stop_early)
+        feed_duel(current_run(report), report->held);
+    for (size_t i = 0; i < report->held_count; i++) {
+        struct bf_held_trial *held = &report->held[i];
+        if (report->past_prefix)
+            pass_over(current_run(report), &held->trial);
+        else
+            score(report, held);
+        free(held->trial.agent_end);
+        free(held->trial.reason);
+        free(held->trial.effort);
+    }
+    free(BF_TAKE(report->held));
+    report->held_count = 0;
+}
+
+void bf_report_close_run(struct bf_report *report)
+{
+    release_held(report);
+    report->past_prefix = false;
+}
+
+static double value_of(struct bf_report *report, const struct bf_trial *trial)
+{
+    const char *metric = report->options.metric;
+    if (metric == NULL)
+        return trial->outcome == BF_PASS;
+    const cJSON *value = bf_json_get(trial->rewards, metric);
+    if (cJSON_IsBool(value))
+        return cJSON_IsTrue(value);
+    if (cJSON_IsNumber(value) && isfinite(value->valuedouble))
+        return value->valuedouble;
+    cJSON_ArrayForEach(value, trial->rewards)
+        note_kind(&report->reward_keys, value->string);
+    return bf_same(metric, "reward") ? trial->reward : NAN;
+}
+
+static bool find_arm(struct bf_report *report, const char *name, size_t *arm)
+{
+    const struct bf_report_run *run = current_run(report);
+    for (size_t i = 0; i < run->arm_count; i++) {
+        *arm = run->arms[i];
+        if (bf_same(report->arms[*arm].name, name))
+            return true;
+    }
+    return false;
+}
+
+void bf_report_add_trial(void *context, const struct bf_trial *trial)
+{
+    struct bf_report *report = context;
+    size_t arm = 0;
+    if (trial->task == NULL || !find_arm(report, trial->arm, &arm))
+        return;
+    struct bf_row *row = row_of(report, trial->task);
+    if (report->held_count > 0 &&
+        (report->held[0].row != row || report->held[0].trial.repeat != trial->repeat))
+        release_held(report);
+
+    current_run(report)->trials++;
+    report->past_prefix |= trial->outcome == BF_QUEUED || trial->outcome == BF_RUNNING ||
+                           trial->outcome == BF_CANCELLED;
+    if (report->past_prefix) {
+        pass_over(current_run(report), trial);
+        return;
+    }
+    struct bf_held_trial *held = BF_APPEND(report->held, report->held_count);
+    *held = (struct bf_held_trial){*trial, row, arm, fingerprint(trial->image_id),
+                                   value_of(report, trial)};
+    held->trial.agent_end = bf_strdup(trial->agent_end);
+    held->trial.reason = bf_strdup(trial->reason);
+    held->trial.effort = bf_strdup(trial->effort);
+}

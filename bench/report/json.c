@@ -1,0 +1,137 @@
+/* A report as JSON: what `report --json` prints and the pages draw. */
+#include "bench/report/model.h"
+
+#include <math.h>
+
+static const char *const winner_names[] = {"undecided", "a", "b"};
+
+static cJSON *append_object(cJSON *array)
+{
+    cJSON *object = cJSON_CreateObject();
+    cJSON_AddItemToArray(array, object);
+    return object;
+}
+
+static void set_texts(cJSON *json, const char *key, const struct bf_strings *texts)
+{
+    cJSON *array = bf_json_set(json, key, cJSON_CreateArray());
+    for (size_t i = 0; i < texts->count; i++)
+        cJSON_AddItemToArray(array, cJSON_CreateString(texts->items[i]));
+}
+
+static void set_estimate(cJSON *json, const char *key, struct bf_estimate estimate)
+{
+    bf_json_set_number(json, key, estimate.value);
+    bf_json_set_number(json, "se", estimate.se);
+    bf_json_set_number(json, "ci_low", estimate.low);
+    bf_json_set_number(json, "ci_high", estimate.high);
+}
+
+static void set_use(cJSON *json, const struct bf_report_arm *arm)
+{
+    bf_json_set_number(json, "cost_usd", arm->cost_usd);
+    bf_json_set_number(json, "cost_per_trial_usd", arm->cost_per_trial_usd);
+    bf_json_set_number(json, "cost_per_pass_usd", arm->cost_per_pass_usd);
+    bf_json_set_number(json, "mean_agent_seconds", arm->agent_seconds);
+    cJSON *tokens = bf_json_set(json, "tokens", cJSON_CreateObject());
+    bf_json_set_number(tokens, "input", arm->tokens.input);
+    bf_json_set_number(tokens, "cached", arm->tokens.cached);
+    bf_json_set_number(tokens, "cache_write", arm->tokens.cache_write);
+    bf_json_set_number(tokens, "output", arm->tokens.output);
+    bf_json_set_number(json, "discarded_attempts", arm->discarded_attempts);
+    bf_json_set_number(json, "discarded_cost_usd", arm->discarded_cost_usd);
+}
+
+static void set_arm(cJSON *json, const struct bf_report_arm *arm)
+{
+    bf_json_set_text(json, "arm", arm->label);
+    bf_json_set_text(json, "harness", arm->harness);
+    bf_json_set_text(json, "model", arm->model);
+    bf_json_set_number(json, "tasks", arm->tasks);
+    bf_json_set_number(json, "trials", arm->trials);
+    bf_json_set_number(json, "passes", arm->passes);
+    bf_json_set_number(json, "errors", arm->errors);
+    set_estimate(json, "score", arm->score);
+    bf_json_set_number(json, "near_end_ci_low", arm->near_end.low);
+    bf_json_set_number(json, "near_end_ci_high", arm->near_end.high);
+    bf_json_set_number(json, "score_without_errors", arm->score_without_errors);
+    bf_json_set(json, "pass_at", cJSON_Duplicate(arm->pass_at, true));
+    bf_json_set(json, "pass_hat", cJSON_Duplicate(arm->pass_hat, true));
+    set_use(json, arm);
+    bf_json_set(json, "agent_ends", cJSON_Duplicate(arm->agent_ends, true));
+    bf_json_set(json, "error_reasons", cJSON_Duplicate(arm->error_reasons, true));
+}
+
+static void set_pair(cJSON *json, const struct bf_pair *pair)
+{
+    int64_t tasks = pair->differences.count;
+    bf_json_set_text(json, "a", pair->a->label);
+    bf_json_set_text(json, "b", pair->b->label);
+    bf_json_set_number(json, "tasks", tasks);
+    bf_json_set_number(json, "tasks_dropped", pair->a->tasks + pair->b->tasks - 2 * tasks);
+    set_estimate(json, "diff", pair->diff);
+    bf_json_set_number(json, "diff_without_errors",
+                       bf_sample_mean(&pair->differences_without_errors));
+    bf_json_set_text(json, "test", pair->duel != NULL ? "betting" : "t");
+    bf_json_set_number(json, "p", pair->p);
+    bf_json_set_number(json, "p_holm", pair->p_holm);
+    bf_json_set_text(json, "verdict", winner_names[pair->verdict]);
+    bf_json_set_number(json, "detectable", pair->detectable);
+    bf_json_set_number(json, "cost_ratio", pair->cost_ratio);
+    bf_json_set_text(json, "text", pair->sentence);
+}
+
+static void set_run(cJSON *json, const struct bf_report_run *run)
+{
+    bf_json_set_text(json, "run", run->name);
+    bf_json_set_text(json, "state", run->state);
+    bf_json_set_text(json, "reason", run->reason);
+    bf_json_set_flag(json, "baseline", run->baseline);
+    bf_json_set_number(json, "trials", run->trials);
+    bf_json_set_number(json, "scored", run->scored);
+    bf_json_set_number(json, "unscored_cost_usd", run->unscored_cost_usd);
+    bf_json_set_number(json, "decided_after_pairs",
+                       run->duel.decided_at > 0 ? run->duel.decided_at : NAN);
+}
+
+static void set_gate(cJSON *json, const struct bf_gate *gate)
+{
+    bf_json_set_text(json, "arm", gate->pair->a->label);
+    bf_json_set_text(json, "baseline", gate->pair->b->label);
+    bf_json_set_flag(json, "failed", gate->failed);
+    bf_json_set_text(json, "text", gate->sentence);
+    cJSON *flipped = bf_json_set(json, "flipped", cJSON_CreateArray());
+    for (size_t i = 0; i < gate->flip_count; i++) {
+        const struct bf_flip *flip = &gate->flips[i];
+        cJSON *item = append_object(flipped);
+        bf_json_set_text(item, "task", flip->task);
+        bf_json_set_flag(item, "worse", flip->worse);
+        bf_json_set_number(item, "baseline_passes", flip->baseline->passes);
+        bf_json_set_number(item, "baseline_trials", flip->baseline->trials);
+        bf_json_set_number(item, "passes", flip->now->passes);
+        bf_json_set_number(item, "trials", flip->now->trials);
+    }
+}
+
+cJSON *bf_report_json(const struct bf_report *report)
+{
+    cJSON *json = cJSON_CreateObject();
+    bf_json_set_text(json, "verdict", report->headline);
+    bf_json_set_text(json, "metric", report->options.metric);
+    bf_json_set_flag(json, "shares", report->share);
+    set_texts(json, "notes", &report->notes);
+    set_texts(json, "warnings", &report->warnings);
+    cJSON *runs = bf_json_set(json, "runs", cJSON_CreateArray());
+    for (size_t i = 0; i < report->run_count; i++)
+        set_run(append_object(runs), &report->runs[i]);
+    cJSON *arms = bf_json_set(json, "arms", cJSON_CreateArray());
+    for (size_t i = 0; i < report->arm_count; i++)
+        set_arm(append_object(arms), &report->arms[i]);
+    cJSON *pairs = bf_json_set(json, "pairs", cJSON_CreateArray());
+    for (size_t i = 0; i < report->pair_count; i++)
+        set_pair(append_object(pairs), &report->pairs[i]);
+    cJSON *gates = bf_json_set(json, "gates", cJSON_CreateArray());
+    for (size_t i = 0; i < report->gate_count; i++)
+        set_gate(append_object(gates), &report->gates[i]);
+    return json;
+}

@@ -1,0 +1,193 @@
+/* What a report holds, for the files of bench/ that fill it or show it.
+ *
+ * gather.c sums trials into it, figures.c turns the sums into estimates, and gate.c, verdict.c and
+ * warnings.c put those into words. Words hold names as they are: whatever shows them escapes them.
+ */
+#pragma once
+
+#include "base/hash.h"
+#include "bench/report/report.h"
+#include "bench/stats/betting.h"
+
+#include <uthash.h>
+
+/* One task under one arm. */
+struct bf_cell {
+    int32_t arm;
+    int32_t trials;
+    int32_t passes;
+    int32_t errors;
+    double sum; /* of what is scored: passes, or the metric; an error adds nothing */
+};
+
+/* What must be the same in every trial of a task for a comparison to be fair. */
+enum bf_condition {
+    BF_SAME_CONTENTS,
+    BF_SAME_CHECKSUM, /* another tool's hash of the contents, which cannot be held against ours */
+    BF_SAME_LIMITS,
+    BF_SAME_IMAGE,
+    BF_CONDITION_COUNT
+};
+
+struct bf_row {
+    char *task;
+    struct bf_cell *cells; /* of the arms that have a scored trial */
+    size_t cell_count;
+    uint64_t declared[BF_CONDITION_COUNT]; /* fingerprints, by the latest run; 0 if unknown */
+    uint64_t scored[BF_CONDITION_COUNT];   /* and by the first trial that was scored */
+    bool differs[BF_CONDITION_COUNT];
+    UT_hash_handle hh;
+};
+
+/* What is summed over an arm's scored trials. A sample leaves out what is not known. */
+struct bf_arm_sums {
+    struct bf_sample cost, agent_seconds, trial_seconds;
+    struct bf_sample input, cached, cache_write, output;
+    struct bf_sample requests, tool_calls, unmetered;
+    struct bf_strings efforts; /* as they were sent */
+    int64_t without_metric;
+};
+
+struct bf_report_arm {
+    char *name;  /* in its runs */
+    char *label; /* in the report, where two that do not pool may have one name */
+    char *harness;
+    char *model;
+    char *effort;
+    struct bf_digest identity; /* of all that must match for two runs' arms to pool */
+    bool has_hash;             /* of its harness and kit, which other tools do not record */
+    size_t first_run;
+    size_t last_run;
+    bool baseline;
+    struct bf_arm_sums sums;
+
+    int64_t tasks, trials, passes, errors;
+    int64_t fewest_repeats, most_repeats;
+    struct bf_estimate score;
+    struct bf_estimate near_end; /* NaN unless the score is close to 0 or 1 */
+    double score_without_errors;
+    double within_variance; /* of one trial about its task's rate; NaN without repeats */
+    double variance;        /* of the task means */
+    cJSON *pass_at;         /* K -> share */
+    cJSON *pass_hat;
+    double cost_usd, cost_per_trial_usd, cost_per_pass_usd;
+    double agent_seconds; /* these are means */
+    double trial_seconds;
+    struct bf_tokens tokens; /* totals */
+    cJSON *agent_ends;       /* name -> trials */
+    cJSON *error_reasons;
+    int64_t discarded_attempts;
+    double discarded_cost_usd;
+    int64_t touched;
+    int64_t starved; /* ran out of time after waiting for CPU */
+    int64_t frozen;  /* did not pass, after being frozen */
+};
+
+struct bf_pair {
+    const struct bf_report_arm *a;
+    const struct bf_report_arm *b;
+    struct bf_sample differences; /* a - b, on each task that both ran */
+    struct bf_sample differences_without_errors;
+    struct bf_sample inverse_repeats_a; /* 1 / trials, on those tasks */
+    struct bf_sample inverse_repeats_b;
+    int64_t fewest_repeats, most_repeats;
+    const struct bf_duel *duel; /* if their run could stop early, only this may name a winner */
+
+    struct bf_estimate diff;
+    double p;
+    double p_holm;
+    double detectable;
+    double cost_ratio; /* a trial of a, over one of b */
+    enum bf_winner verdict;
+    bool errors_decide; /* the verdicts with and without errors disagree */
+    char *sentence;
+};
+
+struct bf_report_run {
+    char *name;
+    char *origin; /* the uid of the run whose trials these are, through any export and import */
+    char *state;
+    char *reason;
+    cJSON *overrides;
+    bool imported;
+    bool baseline;
+    bool may_stop_early;
+    struct bf_duel duel;
+    size_t *arms; /* the report's arm for each of the manifest's */
+    size_t arm_count;
+    int64_t trials;
+    int64_t scored;
+    int64_t finished_unscored; /* after the first gap in the drawn order */
+    double unscored_cost_usd;
+    struct bf_sample cost; /* of the scored trials */
+    int64_t first_start;
+    int64_t last_finish;
+    double busy_seconds;
+};
+
+struct bf_flip {
+    const char *task;
+    const struct bf_cell *baseline;
+    const struct bf_cell *now;
+    bool worse;
+};
+
+/* An arm held against its baseline. */
+struct bf_gate {
+    const struct bf_pair *pair; /* a is the arm, b its baseline */
+    bool failed;
+    struct bf_flip *flips;
+    size_t flip_count;
+    char *sentence;
+};
+
+struct bf_report {
+    struct bf_report_options options;
+    struct bf_report_run *runs;
+    size_t run_count;
+    struct bf_report_arm *arms;
+    size_t arm_count;
+    struct bf_row *rows; /* by task */
+    bool share;          /* all that was scored lies in 0..1 */
+    bool metric_seen;
+    struct bf_strings reward_keys; /* the first few, to suggest a metric */
+
+    /* The finished trials of the task and repeat being read, until all its arms are in. */
+    struct bf_held_trial *held;
+    size_t held_count;
+    bool past_prefix;
+
+    const struct bf_report_arm **ranked; /* best first */
+    struct bf_pair *pairs;
+    size_t pair_count;
+    struct bf_pair **pair_of; /* at a * arm_count + b, for a < b */
+    struct bf_gate *gates;
+    size_t gate_count;
+    char *headline;
+    struct bf_strings notes; /* how to read the headline */
+    struct bf_strings warnings;
+};
+
+/* In settings.labels of an imported manifest: the uid of the run that it was exported from. */
+#define BF_LABEL_ORIGIN "exported_from"
+/* Starts a task's hash that another tool made. */
+#define BF_FOREIGN_HASH "harbor:"
+
+/* NULL if the arm has no scored trial of the task. */
+const struct bf_cell *bf_row_cell(const struct bf_row *row, size_t arm);
+double bf_cell_mean(const struct bf_cell *cell);
+/* Either way round. NULL if the two are not compared. */
+const struct bf_pair *bf_report_pair(const struct bf_report *report, const struct bf_report_arm *a,
+                                     const struct bf_report_arm *b);
+/* Whether the pair's verdict is for this arm. */
+bool bf_pair_won_by(const struct bf_pair *pair, const struct bf_report_arm *arm);
+
+/* Notes the conditions under which the latest run has the task. */
+void bf_report_declare_task(struct bf_report *report, const struct bf_task *task);
+
+/* The stages of bf_report_finish, in order. */
+void bf_report_close_run(struct bf_report *report);
+void bf_report_compute(struct bf_report *report);
+int bf_report_apply_gate(struct bf_report *report, struct bf_err *err);
+void bf_report_word_verdicts(struct bf_report *report);
+void bf_report_warn(struct bf_report *report);

@@ -1,0 +1,223 @@
+/* A report's life, and which arms of its runs are one arm. */
+#include "bench/report/model.h"
+
+#include "base/hash.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct bf_report *bf_report_new(const struct bf_report_options *options)
+{
+    struct bf_report *report = BF_NEW(struct bf_report);
+    if (options != NULL)
+        report->options = *options;
+    report->share = true;
+    return report;
+}
+
+/* All that shapes what the arm does. Its name, its price and where its key comes from do not. */
+static struct bf_digest identity_of(const struct bf_arm *arm, const struct bf_settings *settings)
+{
+    static const char *const incidental[] = {"name", "price", "key_secret"};
+    static const char *const shaping[] = {
+        "reward_key", "overrides", "max_trial_cost_usd", "max_trial_requests",
+        "env",        "allow",     "packages",           "allow_packages"};
+    BF_JSON *identity = bf_record_json(&bf_arm_shape, arm);
+    BF_JSON *all_settings = bf_record_json(&bf_settings_shape, settings);
+    for (size_t i = 0; i < BF_COUNT(incidental); i++)
+        cJSON_DeleteItemFromObjectCaseSensitive(identity, incidental[i]);
+    for (size_t i = 0; i < BF_COUNT(shaping); i++) {
+        const cJSON *value = bf_json_get(all_settings, shaping[i]);
+        if (value != NULL && !(cJSON_IsObject(value) && value->child == NULL))
+            bf_json_set(identity, shaping[i], cJSON_Duplicate(value, true));
+    }
+    BF_FREE char *text = bf_json_print(identity);
+    return bf_sha256(text, strlen(text));
+}
+
+static size_t pool_arm(struct bf_report *report, const struct bf_arm *arm,
+                       const struct bf_settings *settings, bool baseline)
+{
+    struct bf_digest identity = identity_of(arm, settings);
+    size_t run = report->run_count - 1;
+    for (size_t i = 0; i < report->arm_count && !baseline; i++) {
+        struct bf_report_arm *known = &report->arms[i];
+        if (bf_same(known->name, arm->name) && bf_same(known->identity.hex, identity.hex)) {
+            known->last_run = run;
+            return i;
+        }
+    }
+    *BF_APPEND(report->arms, report->arm_count) = (struct bf_report_arm){
+        .name = bf_strdup(arm->name),
+        .harness = bf_strdup(arm->harness),
+        .model = bf_strdup(arm->model),
+        .effort = bf_strdup(arm->effort),
+        .identity = identity,
+        .has_hash = arm->hash != NULL,
+        .first_run = run,
+        .last_run = run,
+        .baseline = baseline,
+        .agent_ends = cJSON_CreateObject(),
+        .error_reasons = cJSON_CreateObject(),
+    };
+    return report->arm_count - 1;
+}
+
+static int add_run(struct bf_report *report, const struct bf_manifest *manifest,
+                   const cJSON *status, bool baseline, struct bf_err *err)
+{
+    const struct bf_settings *settings = &manifest->settings;
+    const char *origin = bf_json_text(settings->labels, BF_LABEL_ORIGIN);
+    origin = origin != NULL ? origin : manifest->uid;
+    for (size_t i = 0; i < report->run_count && origin != NULL && !baseline; i++)
+        if (bf_same(report->runs[i].origin, origin))
+            return bf_fail(err, BF_EINPUT,
+                           "%s holds the same trials as %s, and they would count twice; name one",
+                           manifest->name, report->runs[i].name);
+
+    bf_report_close_run(report);
+    struct bf_report_run *run = BF_APPEND(report->runs, report->run_count);
+    run->name = bf_strdup(manifest->name);
+    run->origin = bf_strdup(origin);
+    run->state = bf_strdup(bf_json_text(status, "state"));
+    run->reason = bf_strdup(bf_json_text(status, "reason"));
+    run->overrides = cJSON_Duplicate(settings->overrides, true);
+    run->imported = manifest->imported != NULL;
+    run->baseline = baseline;
+    run->may_stop_early = settings->stop_when_decided && manifest->arm_count == 2;
+    for (size_t i = 0; i < manifest->arm_count; i++) {
+        size_t arm = pool_arm(report, &manifest->arms[i], settings, baseline);
+        *BF_APPEND(run->arms, run->arm_count) = arm;
+        if (report->arm_count > BF_REPORT_MAX_ARMS)
+            return bf_fail(err, BF_ELIMIT, "a report compares at most %d arms", BF_REPORT_MAX_ARMS);
+    }
+    for (size_t i = 0; i < manifest->task_count; i++)
+        bf_report_declare_task(report, &manifest->tasks[i]);
+    return 0;
+}
+
+int bf_report_add_run(struct bf_report *report, const struct bf_manifest *manifest,
+                      const cJSON *status, struct bf_err *err)
+{
+    return add_run(report, manifest, status, false, err);
+}
+
+int bf_report_add_baseline(struct bf_report *report, const struct bf_manifest *manifest,
+                           const cJSON *status, struct bf_err *err)
+{
+    return add_run(report, manifest, status, true, err);
+}
+
+static char *label_of(const struct bf_report *report, const struct bf_report_arm *arm)
+{
+    if (arm->baseline)
+        return bf_format("%s (baseline)", arm->name);
+    for (size_t i = 0; i < report->arm_count; i++) {
+        const struct bf_report_arm *other = &report->arms[i];
+        if (other != arm && !other->baseline && bf_same(other->name, arm->name))
+            return bf_format("%s (%s)", arm->name, report->runs[arm->first_run].name);
+    }
+    return bf_strdup(arm->name);
+}
+
+static bool any_trial_scored(const struct bf_report *report)
+{
+    for (size_t i = 0; i < report->run_count; i++)
+        if (report->runs[i].scored > 0 && !report->runs[i].baseline)
+            return true;
+    return false;
+}
+
+int bf_report_finish(struct bf_report *report, struct bf_err *err)
+{
+    bf_report_close_run(report);
+    if (report->options.metric != NULL && !report->metric_seen && any_trial_scored(report)) {
+        BF_FREE char *keys = bf_strings_join(&report->reward_keys, ", ");
+        return bf_fail(err, BF_EINPUT, "no trial has a number under the reward key \"%s\"%s%s",
+                       report->options.metric, keys[0] != '\0' ? "; their keys are: " : "", keys);
+    }
+    for (size_t i = 0; i < report->arm_count; i++)
+        report->arms[i].label = label_of(report, &report->arms[i]);
+    bf_report_compute(report);
+    if (bf_report_apply_gate(report, err) < 0)
+        return -1;
+    bf_report_word_verdicts(report);
+    bf_report_warn(report);
+    return 0;
+}
+
+bool bf_report_needs_a_look(const struct bf_report *report)
+{
+    for (size_t i = 0; i < report->gate_count; i++)
+        if (report->gates[i].failed)
+            return true;
+    return !any_trial_scored(report);
+}
+
+static void free_run(struct bf_report_run *run)
+{
+    free(run->name);
+    free(run->origin);
+    free(run->state);
+    free(run->reason);
+    cJSON_Delete(run->overrides);
+    free(run->arms);
+}
+
+static void free_arm(struct bf_report_arm *arm)
+{
+    free(arm->name);
+    free(arm->label);
+    free(arm->harness);
+    free(arm->model);
+    free(arm->effort);
+    bf_strings_free(&arm->sums.efforts);
+    cJSON_Delete(arm->pass_at);
+    cJSON_Delete(arm->pass_hat);
+    cJSON_Delete(arm->agent_ends);
+    cJSON_Delete(arm->error_reasons);
+}
+
+static void free_rows(struct bf_report *report)
+{
+    struct bf_row *row = report->rows;
+    HASH_CLEAR(hh, report->rows);
+    while (row != NULL) {
+        struct bf_row *next = row->hh.next;
+        free(row->task);
+        free(row->cells);
+        free(row);
+        row = next;
+    }
+}
+
+void bf_report_drop(struct bf_report **slot)
+{
+    struct bf_report *report = BF_TAKE(*slot);
+    if (report == NULL)
+        return;
+    bf_report_close_run(report);
+    for (size_t i = 0; i < report->run_count; i++)
+        free_run(&report->runs[i]);
+    for (size_t i = 0; i < report->arm_count; i++)
+        free_arm(&report->arms[i]);
+    for (size_t i = 0; i < report->pair_count; i++)
+        free(report->pairs[i].sentence);
+    for (size_t i = 0; i < report->gate_count; i++) {
+        free(report->gates[i].flips);
+        free(report->gates[i].sentence);
+    }
+    free_rows(report);
+    free(report->runs);
+    free(report->arms);
+    free(report->ranked);
+    free(report->pairs);
+    free(report->pair_of);
+    free(report->gates);
+    free(report->headline);
+    bf_strings_free(&report->reward_keys);
+    bf_strings_free(&report->notes);
+    bf_strings_free(&report->warnings);
+    free(report);
+}

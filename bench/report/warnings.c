@@ -1,0 +1,256 @@
+/* What makes a comparison unfair, or a figure less than it seems. */
+#include "bench/report/words.h"
+
+#include "base/buffer.h"
+#include "base/text.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { FEW_TASKS = 20 };
+
+/* Adds "TEXT: a, b and c." if there are any names. */
+static void warn_of(struct bf_report *report, const char *text, const struct bf_strings *names)
+{
+    if (names->count == 0)
+        return;
+    BF_FREE char *some = bf_say_some(names);
+    bf_strings_addf(&report->warnings, "%s: %s.", text, some);
+}
+
+static void warn_of_conditions(struct bf_report *report)
+{
+    static const char *const texts[BF_CONDITION_COUNT] = {
+        [BF_SAME_CONTENTS] = "The runs had different contents for these tasks",
+        [BF_SAME_CHECKSUM] = "The imported jobs had different contents for these tasks",
+        [BF_SAME_LIMITS] = "The runs had different limits for these tasks",
+        [BF_SAME_IMAGE] = "Trials of these tasks ran on different images",
+    };
+    for (int condition = 0; condition < BF_CONDITION_COUNT; condition++) {
+        BF_STRINGS tasks = {0};
+        for (const struct bf_row *row = report->rows; row != NULL; row = row->hh.next)
+            if (row->differs[condition])
+                bf_strings_add(&tasks, row->task);
+        warn_of(report, texts[condition], &tasks);
+    }
+}
+
+static void warn_of_different_tasks(struct bf_report *report)
+{
+    BF_STRINGS pairs = {0};
+    for (size_t i = 0; i < report->pair_count; i++) {
+        const struct bf_pair *pair = &report->pairs[i];
+        int64_t dropped = pair->a->tasks + pair->b->tasks - 2 * pair->differences.count;
+        if (dropped > 0)
+            bf_strings_addf(&pairs, "%s against %s (%s dropped)", pair->a->label, pair->b->label,
+                            bf_say_count(dropped, "task").text);
+    }
+    warn_of(report,
+            "The arms ran different tasks, so their scores are not comparable, and each difference "
+            "uses only the tasks that both ran",
+            &pairs);
+}
+
+static char *effort_of(const struct bf_report_arm *arm)
+{
+    if (arm->sums.efforts.count > 0)
+        return bf_strings_join(&arm->sums.efforts, " or ");
+    return bf_strdup(arm->effort != NULL ? arm->effort : "the default");
+}
+
+static void warn_of_efforts(struct bf_report *report)
+{
+    BF_STRINGS arms = {0};
+    BF_FREE char *first = NULL;
+    bool differ = false;
+    for (size_t i = 0; i < report->arm_count; i++) {
+        const struct bf_report_arm *arm = &report->arms[i];
+        if (arm->model == NULL || arm->trials == 0)
+            continue;
+        BF_FREE char *effort = effort_of(arm);
+        if (first == NULL)
+            first = bf_strdup(effort);
+        differ |= !bf_same(first, effort) || arm->sums.efforts.count > 1;
+        bf_strings_addf(&arms, "%s (%s)", arm->label, effort);
+    }
+    if (differ)
+        warn_of(report, "The arms used different reasoning effort", &arms);
+}
+
+static void warn_of_runs(struct bf_report *report)
+{
+    for (size_t i = 0; i < report->run_count; i++) {
+        const struct bf_report_run *run = &report->runs[i];
+        BF_BUFFER flags = {0};
+        const cJSON *flag;
+        cJSON_ArrayForEach(flag, run->overrides) {
+            BF_FREE char *value =
+                cJSON_IsString(flag) ? bf_strdup(flag->valuestring) : bf_json_print(flag);
+            bf_buffer_printf(&flags, " %s%s %s", flag->string[0] == '-' ? "" : "--", flag->string,
+                             value);
+        }
+        if (flags.length > 0)
+            bf_strings_addf(&report->warnings,
+                            "%s overrides the tasks' own settings, so its scores may not match "
+                            "published ones:%s.",
+                            run->name, flags.data);
+        if (run->duel.decided_at > 0 && (report->run_count > 1 || report->options.metric != NULL))
+            bf_strings_addf(&report->warnings,
+                            "%s stopped when one arm led, which biases any other test that uses "
+                            "its trials.",
+                            run->name);
+    }
+}
+
+/* Each says how a warning applies to an arm, or gives NULL. The caller frees it. */
+typedef char *arm_finding(const struct bf_report *report, const struct bf_report_arm *arm);
+
+static char *trials_of(const struct bf_report_arm *arm, int64_t count)
+{
+    return count > 0 ? bf_format("%s (%s)", arm->label, bf_say_count(count, "trial").text) : NULL;
+}
+
+static char *not_pooled(BF_UNUSED const struct bf_report *report, const struct bf_report_arm *arm)
+{
+    return !arm->baseline && !bf_same(arm->name, arm->label) ? bf_strdup(arm->label) : NULL;
+}
+
+static char *pooled_by_name(const struct bf_report *report, const struct bf_report_arm *arm)
+{
+    bool blind = report->runs[arm->first_run].imported && !arm->has_hash;
+    return blind && arm->first_run != arm->last_run ? bf_strdup(arm->label) : NULL;
+}
+
+static char *ungated(const struct bf_report *report, const struct bf_report_arm *arm)
+{
+    for (size_t i = 0; i < report->gate_count; i++)
+        if (report->gates[i].pair->a == arm)
+            return NULL;
+    return report->gate_count > 0 && !arm->baseline ? bf_strdup(arm->label) : NULL;
+}
+
+static char *errors(const struct bf_report *report, const struct bf_report_arm *arm)
+{
+    if (arm->errors == 0)
+        return NULL;
+    BF_FREE char *reasons = bf_say_counts(arm->error_reasons);
+    if (isnan(arm->score_without_errors))
+        return bf_format("%s (%s; it has no other trials)", arm->label, reasons);
+    return bf_format("%s (%s; %s without them)", arm->label, reasons,
+                     bf_say_score(report, arm->score_without_errors).text);
+}
+
+static char *no_tools(BF_UNUSED const struct bf_report *report, const struct bf_report_arm *arm)
+{
+    const struct bf_arm_sums *sums = &arm->sums;
+    bool never =
+        sums->requests.nonzero > 0 && sums->tool_calls.count > 0 && sums->tool_calls.nonzero == 0;
+    return never ? bf_strdup(arm->label) : NULL;
+}
+
+static char *touched(BF_UNUSED const struct bf_report *report, const struct bf_report_arm *arm)
+{
+    return trials_of(arm, arm->touched);
+}
+
+static char *starved(BF_UNUSED const struct bf_report *report, const struct bf_report_arm *arm)
+{
+    return trials_of(arm, arm->starved);
+}
+
+static char *frozen(BF_UNUSED const struct bf_report *report, const struct bf_report_arm *arm)
+{
+    return trials_of(arm, arm->frozen);
+}
+
+static char *no_metric(BF_UNUSED const struct bf_report *report, const struct bf_report_arm *arm)
+{
+    return trials_of(arm, arm->sums.without_metric);
+}
+
+static char *no_cost(BF_UNUSED const struct bf_report *report, const struct bf_report_arm *arm)
+{
+    return trials_of(arm, arm->sums.cost.count > 0 ? arm->trials - arm->sums.cost.count : 0);
+}
+
+static char *unmetered(BF_UNUSED const struct bf_report *report, const struct bf_report_arm *arm)
+{
+    return trials_of(arm, arm->sums.unmetered.nonzero);
+}
+
+static char *near_end(const struct bf_report *report, const struct bf_report_arm *arm)
+{
+    if (isnan(arm->near_end.low))
+        return NULL;
+    return bf_format("%s (%s)", arm->label, bf_say_score_interval(report, arm->near_end).text);
+}
+
+static char *clipped(const struct bf_report *report, const struct bf_report_arm *arm)
+{
+    bool outside = report->share && (arm->score.low < 0 || arm->score.high > 1);
+    return outside ? bf_strdup(arm->label) : NULL;
+}
+
+static const struct {
+    arm_finding *find;
+    const char *text;
+} arm_warnings[] = {
+    {not_pooled, "These arms share a name but differ in harness, kit, model or settings, so they "
+                 "are not pooled"},
+    {pooled_by_name, "Imported arms were pooled with no way to check that their harness and "
+                     "settings match"},
+    {ungated, "The baseline has no arm to hold these against"},
+    {errors, "Trials ended in error, and count as failures"},
+    {no_tools, "These arms called their model, but it never called a tool; check that harness and "
+               "model suit each other"},
+    {touched, "A person ran commands in the boxes of some trials"},
+    {starved, "Trials ran out of time after waiting for CPU on a busy host, which may have changed "
+              "their outcome"},
+    {frozen, "Trials did not pass after their box was frozen for want of memory, which may have "
+             "changed their outcome"},
+    {no_metric, "Trials that lack the metric count as 0"},
+    {no_cost, "The cost of some trials is unknown, so totals are too low"},
+    {unmetered, "Some replies broke off or gave no usage, so cost and tokens may be too low"},
+    {near_end, "Near 0% or 100% the usual interval is too narrow; these are safer"},
+    {clipped, "Intervals that reach past 0% or 100% are shown clipped"},
+};
+
+static void warn_of_arms(struct bf_report *report)
+{
+    for (size_t i = 0; i < BF_COUNT(arm_warnings); i++) {
+        BF_STRINGS findings = {0};
+        for (size_t arm = 0; arm < report->arm_count; arm++) {
+            BF_FREE char *finding = arm_warnings[i].find(report, report->ranked[arm]);
+            if (finding != NULL)
+                bf_strings_add(&findings, finding);
+        }
+        warn_of(report, arm_warnings[i].text, &findings);
+    }
+}
+
+static void warn_of_size(struct bf_report *report)
+{
+    int64_t fewest = FEW_TASKS;
+    for (size_t i = 0; i < report->arm_count; i++)
+        if (report->arms[i].tasks > 0 && report->arms[i].tasks < fewest)
+            fewest = report->arms[i].tasks;
+    for (size_t i = 0; i < report->pair_count; i++)
+        if (report->pairs[i].differences.count > 0 && report->pairs[i].differences.count < fewest)
+            fewest = report->pairs[i].differences.count;
+    if (fewest == 1)
+        bf_strings_add(&report->warnings, "One task gives a score, but no interval.");
+    else if (fewest < FEW_TASKS)
+        bf_strings_addf(&report->warnings,
+                        "With only %lld tasks the intervals are rough; they need about %d.",
+                        (long long)fewest, FEW_TASKS);
+}
+
+void bf_report_warn(struct bf_report *report)
+{
+    warn_of_different_tasks(report);
+    warn_of_conditions(report);
+    warn_of_efforts(report);
+    warn_of_runs(report);
+    warn_of_arms(report);
+    warn_of_size(report);
+}
