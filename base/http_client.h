@@ -7,6 +7,8 @@
 
 #include <uv.h>
 
+#define BF_STREAM_PROTOCOL "boxfleet-stream"
+
 /* Where a call goes, and how. A zeroed one is direct TCP, with the system's certificates. */
 struct bf_http_peer {
     const char *unix_socket; /* of any length; the URL is then http://localhost/... */
@@ -109,6 +111,7 @@ int bf_http_upgrade(struct bf_http *http, const struct bf_http_request *request,
 
 /* The value of the first header of that name, in any case, or NULL. */
 const char *bf_http_header(const struct bf_http_reply *reply, const char *name);
+const char *bf_http_find_header(const struct bf_strings *headers, const char *name);
 /* 0 for a 2xx status. Otherwise fails with the message of {"error": {"message"}} or {"message"},
  * and a code by the status: 400 BF_EINPUT, 401 and 403 BF_EDENIED, 404 BF_EMISSING, 409
  * BF_ECONFLICT, 410 BF_EGONE, 413 BF_ELIMIT, 502 to 504 BF_EUNREACHABLE, or else BF_EFAILED. */

@@ -42,9 +42,10 @@ struct bf_server_options {
      * the status to refuse with, and the message in err. NULL lets everyone in. */
     int (*guard)(void *context, struct bf_request *request, enum bf_right right,
                  struct bf_err *err);
-    /* Optional: the last connection has closed, or the first has opened. */
-    void (*on_busy)(void *context, bool busy);
     void *context;
+    /* Clients may stall for as long as they like, as a frozen box does. Otherwise a head must come
+     * within 15 s, a body that is kept in memory at 16 KiB/s, and any other byte within 2 min. */
+    bool patient;
 };
 
 struct bf_server *bf_server_new(uv_loop_t *loop, const struct bf_server_options *options,
@@ -63,6 +64,8 @@ struct bf_tls;
 void bf_server_listen(struct bf_server *server, int fd, struct bf_tls *tls, void *origin);
 /* Closes the listeners and connections of that origin, which is never handed out again. */
 void bf_server_drop(struct bf_server *server, void *origin);
+/* How many connections of that origin are open. */
+size_t bf_server_connections(const struct bf_server *server, const void *origin);
 
 /* Reading a request. These are safe on a pool thread too. What is absent is NULL. */
 const char *bf_request_method(const struct bf_request *request);
@@ -83,6 +86,8 @@ int bf_request_integer(const struct bf_request *request, const char *name, int64
 /* For long polls and streams: called at most once, never inside another call on the request, if
  * the client leaves before the answer is finished. The request must still be answered. */
 void bf_request_on_gone(struct bf_request *request, bf_callback *gone, void *context);
+/* Whether the client has left already, in which case a new on_gone would never be called. */
+bool bf_request_is_gone(const struct bf_request *request);
 
 /* For an endpoint that `streams`, now or later. `end` comes after the last byte; if the client
  * leaves first, on_gone comes instead. Once the request is answered, neither is called. */
@@ -127,8 +132,8 @@ void bf_answer_end(struct bf_request *request, bool whole);
 
 /* Whether the request asks for "Upgrade: boxfleet-stream". */
 bool bf_request_wants_upgrade(const struct bf_request *request);
-/* Answers 101 and finishes the request. `upgraded` is called once, later, with a plain non-blocking
- * socket that is the caller's, even under TLS, or with -1 if the client has gone. The client must
- * send nothing before it has the answer. */
+/* Answers 101 and finishes the request. `upgraded` is called once, maybe at once, with a plain
+ * non-blocking socket that is the caller's, even under TLS, or with -1 if the client has gone. The
+ * client must send nothing before it has the answer. */
 typedef void bf_upgraded(void *context, int fd);
 void bf_answer_upgrade(struct bf_request *request, bf_upgraded *upgraded, void *context);
