@@ -90,6 +90,11 @@ static void use_peer(struct bf_curl *curl, const struct bf_http_peer *peer)
     }
 }
 
+static int close_on_exec(BF_UNUSED void *unused, curl_socket_t fd, BF_UNUSED curlsocktype purpose)
+{
+    return fcntl(fd, F_SETFD, FD_CLOEXEC) == 0 ? CURL_SOCKOPT_OK : CURL_SOCKOPT_ERROR;
+}
+
 void bf_curl_open(struct bf_curl *curl, const struct bf_http_request *request)
 {
     bf_curl_start();
@@ -105,6 +110,7 @@ void bf_curl_open(struct bf_curl *curl, const struct bf_http_request *request)
     curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, curl->message);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, close_on_exec);
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "boxfleet/" BF_VERSION);
     /* A paused HTTP/2 stream goes on filling memory, so it would give no back-pressure. */
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);

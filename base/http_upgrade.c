@@ -280,6 +280,7 @@ struct bf_http_upgrade *bf_http_upgrade_start(uv_loop_t *loop,
     upgrade->answered.data = upgrade;
     bf_curl_open(&upgrade->curl, request);
     curl_easy_setopt(upgrade->curl.easy, CURLOPT_CONNECT_ONLY, 1L);
+    curl_easy_setopt(upgrade->curl.easy, CURLOPT_FORBID_REUSE, 0L); /* it would close at once */
     curl_easy_setopt(upgrade->curl.easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
     write_request(upgrade, request);
     upgrade->cancel_event = eventfd(0, EFD_CLOEXEC);
