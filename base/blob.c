@@ -103,7 +103,7 @@ int bf_blob_sync(const char *blobs, const char *blob, struct bf_err *err)
     BF_FREE char *path = bf_blob_path(blobs, blob);
     BF_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || fsync(fd) < 0)
-        return bf_fail(err, errno, "sync %s", path);
+        return bf_fail(err, errno, "cannot sync %s", path);
     return make_name_durable(fd, path, err);
 }
 
@@ -117,21 +117,23 @@ int bf_blob_commit(const char *blobs, int fd, const char *path, const char *blob
     }
     BF_FREE char *target = bf_blob_path(blobs, blob);
     if (fchmod(fd, 0600) < 0 || (durable && fsync(fd) < 0) || rename(path, target) < 0) {
-        bf_err_set(err, errno, "store a blob in %s", blobs);
+        bf_err_set(err, errno, "cannot store a blob in %s", blobs);
         unlink(path);
         return -1;
     }
     return durable ? make_name_durable(fd, target, err) : 0;
 }
 
-static void visit_name(int folder, const char *name, bf_blob_visit *visit, void *context)
+static void visit_name(const char *blobs, const char *name, bf_blob_visit *visit, void *context)
 {
+    BF_FREE char *path = bf_path_join(blobs, name);
     struct stat status;
-    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode))
+    if (lstat(path, &status) < 0)
         return;
     if (bf_starts_with(name, TEMPORARY_PREFIX)) {
+        struct bf_err ignored;
         if (status.st_mtime < bf_wall_ms() / 1000 - ABANDONED_AFTER_SECONDS)
-            unlinkat(folder, name, 0);
+            bf_remove_tree(path, &ignored);
         return;
     }
     struct bf_stored_blob blob = {
@@ -148,16 +150,21 @@ int bf_blob_list(const char *blobs, bf_blob_visit *visit, void *context, struct 
 {
     DIR *folder = opendir(blobs);
     if (folder == NULL)
-        return errno == ENOENT ? 0 : bf_fail(err, errno, "list %s", blobs);
+        return errno == ENOENT ? 0 : bf_fail(err, errno, "cannot list %s", blobs);
     for (struct dirent *item; (item = readdir(folder)) != NULL;)
-        visit_name(dirfd(folder), item->d_name, visit, context);
+        visit_name(blobs, item->d_name, visit, context);
     closedir(folder);
     return 0;
 }
 
+char *bf_blob_temporary_path(const char *blobs)
+{
+    return bf_format("%s/" TEMPORARY_PREFIX "%s", blobs, bf_random_hex(16).hex);
+}
+
 int bf_blob_temporary(const char *blobs, char **path, struct bf_err *err)
 {
-    BF_FREE char *name = bf_format("%s/" TEMPORARY_PREFIX "%s", blobs, bf_random_hex(16).hex);
+    BF_FREE char *name = bf_blob_temporary_path(blobs);
     int flags = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC;
     int fd = open(name, flags, 0600);
     if (fd < 0 && errno == ENOENT) {
@@ -166,7 +173,7 @@ int bf_blob_temporary(const char *blobs, char **path, struct bf_err *err)
         fd = open(name, flags, 0600);
     }
     if (fd < 0)
-        return bf_fail(err, errno, "create a file in %s", blobs);
+        return bf_fail(err, errno, "cannot create a file in %s", blobs);
     *path = BF_TAKE(name);
     return fd;
 }
@@ -176,7 +183,7 @@ int bf_blob_adopt(const char *blobs, const char *path, const char *blob, bool du
 {
     BF_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return bf_fail(err, errno, "open %s", path);
+        return bf_fail(err, errno, "cannot open %s", path);
     if (bf_blob_check_file(path, blob, err) < 0 || bf_make_folders(blobs, 0700, err) < 0) {
         unlink(path);
         return -1;

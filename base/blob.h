@@ -48,6 +48,9 @@ struct bf_stored_blob {
 typedef void bf_blob_visit(void *context, const struct bf_stored_blob *blob);
 int bf_blob_list(const char *blobs, bf_blob_visit *visit, void *context, struct bf_err *err);
 
+/* An unused path in the folder for a temporary file or tree, which bf_blob_list clears away if it
+ * is still there after some hours. The caller frees it. */
+char *bf_blob_temporary_path(const char *blobs);
 /* Opens a new temporary file in the folder, to receive a blob. Returns its descriptor, or -1.
  * The caller frees *path, and adopts or unlinks the file. */
 int bf_blob_temporary(const char *blobs, char **path, struct bf_err *err);

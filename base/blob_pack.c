@@ -17,7 +17,7 @@ static int changed(const char *path, struct bf_err *err)
 
 static int cannot_read(const char *path, struct bf_err *err)
 {
-    return errno == ENOENT ? changed(path, err) : bf_fail(err, errno, "read %s", path);
+    return errno == ENOENT ? changed(path, err) : bf_fail(err, errno, "cannot read %s", path);
 }
 
 /* Fills all but the name. The caller frees *target. */

@@ -76,7 +76,7 @@ static ssize_t decompress(struct bf_blob_reader *reader)
             return check_end(reader);
         if (got < 0) {
             reader->failed = true;
-            return bf_fail(&reader->failure, errno, "read %s", reader->path);
+            return bf_fail(&reader->failure, errno, "cannot read %s", reader->path);
         }
         reader->in = (ZSTD_inBuffer){reader->packed, (size_t)got, 0};
     }
@@ -116,7 +116,7 @@ static struct bf_blob_reader *open_file(const char *path, const char *blob, stru
         if (errno == ENOENT)
             bf_err_set(err, BF_EMISSING, "there is no blob %s", path);
         else
-            bf_err_set(err, errno, "open %s", path);
+            bf_err_set(err, errno, "cannot open %s", path);
         return NULL;
     }
     struct bf_blob_reader *reader = BF_NEW(struct bf_blob_reader);
@@ -241,7 +241,7 @@ int bf_blob_read_to_fd(struct bf_blob_reader *reader, int fd, struct bf_err *err
     ssize_t got;
     while ((got = bf_blob_read(reader, bytes, sizeof bytes, err)) > 0)
         if (bf_write_all(fd, bytes, (size_t)got) < 0)
-            return bf_fail(err, errno, "write %s", reader->entry_name);
+            return bf_fail(err, errno, "cannot write %s", reader->entry_name);
     return (int)got;
 }
 

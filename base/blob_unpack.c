@@ -84,12 +84,12 @@ static int make_file(const struct unpacking *job, const struct bf_entry *entry, 
     if (fd < 0 && errno == EEXIST && unlinkat(job->parent, name, 0) == 0)
         fd = openat(job->parent, name, flags, 0600);
     if (fd < 0)
-        return bf_fail(err, errno, "create %s", entry->name);
+        return bf_fail(err, errno, "cannot create %s", entry->name);
     if (bf_blob_read_to_fd(job->reader, fd, err) < 0)
         return -1;
     if (fchmod(fd, mode_for(job, entry->mode, false)) < 0 || futimens(fd, job->times) < 0 ||
         give_to_owner(job, job->parent, name) < 0)
-        return bf_fail(err, errno, "set the mode, time and owner of %s", entry->name);
+        return bf_fail(err, errno, "cannot set the mode, time and owner of %s", entry->name);
     return 0;
 }
 
@@ -106,14 +106,14 @@ static int unpack_entry(struct unpacking *job, const struct bf_entry *entry, str
     if (enter_parent(job, entry->name) < 0) {
         if (errno == ENOTDIR)
             return bf_fail(err, BF_EINPUT, "%s lies behind a symlink or a file", entry->name);
-        return bf_fail(err, errno, "create the folder of %s", entry->name);
+        return bf_fail(err, errno, "cannot create the folder of %s", entry->name);
     }
     if (entry->type == BF_ENTRY_FILE)
         return make_file(job, entry, err);
     const char *name = bf_path_name(entry->name);
     int made = entry->type == BF_ENTRY_FOLDER ? make_folder(job, job->parent, name, entry->mode)
                                               : make_symlink(job, name, entry->target);
-    return made < 0 ? bf_fail(err, errno, "create %s", entry->name) : 0;
+    return made < 0 ? bf_fail(err, errno, "cannot create %s", entry->name) : 0;
 }
 
 static int unpack_all(struct unpacking *job, const char *folder, bool is_new, struct bf_err *err)
@@ -121,7 +121,7 @@ static int unpack_all(struct unpacking *job, const char *folder, bool is_new, st
     BF_CLOSE int root = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (root < 0 || give_to_owner(job, root, ".") < 0 ||
         (is_new && job->options.readable_by_all && fchmod(root, 0755) < 0))
-        return bf_fail(err, errno, "prepare the folder");
+        return bf_fail(err, errno, "cannot prepare the folder");
     job->root = root;
     struct bf_entry entry;
     int more;
@@ -156,5 +156,5 @@ int bf_blob_unpack(const char *blobs, const char *blob, const char *folder,
     struct bf_err ignored;
     if (is_new)
         bf_remove_tree(folder, &ignored);
-    return bf_wrap(err, "unpack into %s", folder);
+    return bf_wrap(err, "cannot unpack into %s", folder);
 }

@@ -76,7 +76,7 @@ static int spill(struct bf_blob_writer *writer, ZSTD_EndDirective mode, struct b
         if (ZSTD_isError(unflushed))
             return bf_fail(err, BF_EFAILED, "compress: %s", ZSTD_getErrorName(unflushed));
         if (out.pos > 0 && bf_write_all(writer->fd, packed, out.pos) < 0)
-            return bf_fail(err, errno, "write a blob in %s", writer->blobs);
+            return bf_fail(err, errno, "cannot write a blob in %s", writer->blobs);
     } while (in.pos < in.size || (mode == ZSTD_e_end && unflushed > 0));
     bf_buffer_consume(&writer->batch, writer->batch.length);
     return 0;

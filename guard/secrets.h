@@ -1,0 +1,10 @@
+/* Which names mark a secret: the one list for snapshots, patches and the audit. No I/O. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Judges the last part of a relative path, in any letter case. Templates such as .env.example, and
+ * source files such as secrets.py, are not secrets. */
+bool bf_is_secret(const char *path, bool is_folder);
+/* Whether the file is a secret itself, or lies in a folder that is. */
+bool bf_is_secret_path(const char *path);

@@ -1,0 +1,260 @@
+#include "project/patch.h"
+
+#include "base/blob.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "project/git.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_PATCH_BYTES (1023 * BF_MIB) /* git apply's own */
+
+struct cursor {
+    const char *at; /* the start of a line */
+    const char *end;
+    size_t line;
+};
+
+static bool looking_at(const struct cursor *cursor, const char *prefix)
+{
+    return bf_starts_with(cursor->at, prefix);
+}
+
+static const char *next_line(const char *at, const char *end)
+{
+    const char *newline = memchr(at, '\n', (size_t)(end - at));
+    return newline != NULL ? newline + 1 : end;
+}
+
+static void advance(struct cursor *cursor)
+{
+    cursor->at = next_line(cursor->at, cursor->end);
+    cursor->line++;
+}
+
+/* text is just after the opening quote. */
+static char *unquote(const char *text)
+{
+    static const char letters[] = "abtnvfr";
+    struct bf_buffer name = {0};
+    for (; strchr("\"\n", *text) == NULL; text++) {
+        char byte = *text;
+        if (byte == '\\' && strspn(text + 1, "01234567") >= 3) {
+            byte = (char)((text[1] - '0') * 64 + (text[2] - '0') * 8 + (text[3] - '0'));
+            text += 3;
+        } else if (byte == '\\' && strchr("\n", text[1]) == NULL) {
+            const char *letter = strchr(letters, *++text);
+            byte = letter != NULL ? (char)('\a' + (letter - letters)) : *text;
+        }
+        bf_buffer_add(&name, &byte, 1);
+    }
+    return bf_buffer_take(&name);
+}
+
+static char *read_name(const char *text)
+{
+    return text[0] == '"' ? unquote(text + 1) : bf_strndup(text, strcspn(text, "\t\n"));
+}
+
+/* Frees the name, and returns it without its "a/", or NULL for /dev/null. */
+static char *without_prefix(char *owned_name)
+{
+    BF_FREE char *name = owned_name;
+    const char *slash = strchr(name, '/');
+    return bf_same(name, "/dev/null") ? NULL : bf_strdup(slash != NULL ? slash + 1 : name);
+}
+
+static void set_path(char **slot, char *owned_path)
+{
+    free(*slot);
+    *slot = owned_path;
+}
+
+/* In "a/NAME b/NAME" the two are the same, unless further lines name them one by one. */
+static char *name_in_git_header(const char *names)
+{
+    return without_prefix(names[0] == '"' ? unquote(names + 1)
+                                          : bf_strndup(names, strcspn(names, "\n") / 2));
+}
+
+static const char *after(const struct cursor *cursor, const char *prefix)
+{
+    return looking_at(cursor, prefix) ? cursor->at + strlen(prefix) : NULL;
+}
+
+/* Returns whether the line is part of a file's header. */
+static bool read_header_line(const struct cursor *cursor, struct bf_patch_file *file)
+{
+    const char *rest;
+    if ((rest = after(cursor, "--- "))) {
+        set_path(&file->old_path, without_prefix(read_name(rest)));
+    } else if ((rest = after(cursor, "+++ "))) {
+        set_path(&file->new_path, without_prefix(read_name(rest)));
+    } else if ((rest = after(cursor, "rename from ")) || (rest = after(cursor, "copy from "))) {
+        set_path(&file->old_path, read_name(rest));
+    } else if ((rest = after(cursor, "rename to ")) || (rest = after(cursor, "copy to "))) {
+        set_path(&file->new_path, read_name(rest));
+    } else if ((rest = after(cursor, "new file mode "))) {
+        file->new_mode = (mode_t)strtoul(rest, NULL, 8);
+        set_path(&file->old_path, NULL);
+    } else if ((rest = after(cursor, "deleted file mode "))) {
+        file->old_mode = (mode_t)strtoul(rest, NULL, 8);
+        set_path(&file->new_path, NULL);
+    } else if ((rest = after(cursor, "old mode "))) {
+        file->old_mode = (mode_t)strtoul(rest, NULL, 8);
+    } else if ((rest = after(cursor, "new mode "))) {
+        file->new_mode = (mode_t)strtoul(rest, NULL, 8);
+    } else if ((rest = after(cursor, "index "))) {
+        rest += strcspn(rest, " \n");
+        if (*rest == ' ')
+            file->old_mode = file->new_mode = (mode_t)strtoul(rest, NULL, 8);
+    } else if (looking_at(cursor, "GIT binary patch") || looking_at(cursor, "Binary files ")) {
+        file->binary = true;
+    } else {
+        return looking_at(cursor, "similarity index ") ||
+               looking_at(cursor, "dissimilarity index ");
+    }
+    return true;
+}
+
+/* Reads "START[,COUNT]" after its sign, and moves past it. */
+static unsigned long read_range(const char **text)
+{
+    char *end;
+    (void)strtoul(*text, &end, 10);
+    unsigned long count = *end == ',' ? strtoul(end + 1, &end, 10) : 1;
+    *text = bf_starts_with(end, " +") ? end + 2 : end;
+    return count;
+}
+
+static int read_hunk(struct cursor *cursor, struct bf_patch_file *file, struct bf_err *err)
+{
+    const char *ranges = after(cursor, "@@ -");
+    unsigned long old_lines = read_range(&ranges);
+    unsigned long new_lines = read_range(&ranges);
+    for (advance(cursor); old_lines > 0 || new_lines > 0 || *cursor->at == '\\'; advance(cursor)) {
+        /* An editor may have trimmed the space of an empty line of context. */
+        char sign = *cursor->at == '\n' ? ' ' : *cursor->at;
+        bool is_old = sign == ' ' || sign == '-';
+        bool is_new = sign == ' ' || sign == '+';
+        if ((!is_old && !is_new && sign != '\\') || (is_old && old_lines-- == 0) ||
+            (is_new && new_lines-- == 0))
+            return bf_fail(err, BF_EINPUT,
+                           "a hunk is cut short or was edited; get the patch again");
+        file->added += sign == '+';
+        file->removed += sign == '-';
+    }
+    return 0;
+}
+
+static int check_path(const char *path, struct bf_err *err)
+{
+    if (path != NULL && !bf_is_entry_name(path))
+        return bf_fail(err, BF_EINPUT, "\"%.300s\" is not a path inside the project", path);
+    if (path != NULL && bf_is_in_git_folder(path))
+        return bf_fail(err, BF_EINPUT, "%.300s is inside .git, where no patch may write", path);
+    return 0;
+}
+
+static int read_file(struct cursor *cursor, struct bf_patch_file *file, struct bf_err *err)
+{
+    size_t first_line = cursor->line;
+    const char *names = after(cursor, "diff --git ");
+    if (names != NULL) {
+        file->old_path = name_in_git_header(names);
+        file->new_path = bf_strdup(file->old_path);
+        advance(cursor);
+    }
+    while (read_header_line(cursor, file))
+        advance(cursor);
+    if (bf_patch_file_path(file) == NULL)
+        return bf_fail(err, BF_EINPUT, "a file in the patch has no name");
+    if (check_path(file->old_path, err) < 0 || check_path(file->new_path, err) < 0) {
+        cursor->line = first_line;
+        return -1;
+    }
+    file->hunks = cursor->at;
+    while (looking_at(cursor, "@@ -"))
+        if (read_hunk(cursor, file, err) < 0)
+            return -1;
+    file->hunks_length = (size_t)(cursor->at - file->hunks);
+    return 0;
+}
+
+static bool is_at_file(const struct cursor *cursor)
+{
+    return looking_at(cursor, "diff --git ") ||
+           (looking_at(cursor, "--- ") &&
+            bf_starts_with(next_line(cursor->at, cursor->end), "+++ "));
+}
+
+/* Undoes what an editor on Windows does to the whole file. A CR of the patched text itself shows
+ * only in hunks, never on a header. */
+static void undo_windows_saving(struct bf_buffer *text)
+{
+    if (bf_starts_with(bf_buffer_text(text), "\uFEFF"))
+        bf_buffer_consume(text, strlen("\uFEFF"));
+    struct cursor cursor = {bf_buffer_text(text), bf_buffer_text(text) + text->length, 1};
+    while (cursor.at < cursor.end && !is_at_file(&cursor))
+        advance(&cursor);
+    if (cursor.at == cursor.end || next_line(cursor.at, cursor.end)[-2] != '\r')
+        return;
+    size_t kept = 0;
+    for (size_t at = 0; at < text->length; at++)
+        if (text->data[at] != '\r' || text->data[at + 1] != '\n')
+            text->data[kept++] = text->data[at];
+    text->data[text->length = kept] = '\0';
+}
+
+int bf_patch_load(const char *path, struct bf_patch *patch, struct bf_err *err)
+{
+    *patch = (struct bf_patch){0};
+    if (bf_file_read(path, MAX_PATCH_BYTES, &patch->text, err) < 0) {
+        err->code = BF_EINPUT;
+        return -1;
+    }
+    undo_windows_saving(&patch->text);
+    const char *text = bf_buffer_text(&patch->text);
+    struct cursor cursor = {text, text + patch->text.length, 1};
+    while (cursor.at < cursor.end) {
+        if (!is_at_file(&cursor))
+            advance(&cursor);
+        else if (read_file(&cursor, BF_APPEND(patch->files, patch->count), err) < 0)
+            return bf_wrap(err, "%s:%zu", path, cursor.line);
+    }
+    if (patch->count > 0 || text + strspn(text, " \r\n") == cursor.end)
+        return 0;
+    if (bf_starts_with(text, "\xFF\xFE") || bf_starts_with(text, "\xFE\xFF"))
+        return bf_fail(err, BF_EINPUT, "%s is UTF-16, as PowerShell's > writes; save it as UTF-8",
+                       path);
+    return bf_fail(err, BF_EINPUT,
+                   "%s is not a patch; `boxfleet patch TRIAL` or `git diff` gives one", path);
+}
+
+void bf_patch_free(struct bf_patch *patch)
+{
+    for (size_t i = 0; i < patch->count; i++) {
+        free(patch->files[i].old_path);
+        free(patch->files[i].new_path);
+    }
+    free(patch->files);
+    bf_buffer_free(&patch->text);
+    *patch = (struct bf_patch){0};
+}
+
+const char *bf_patch_file_path(const struct bf_patch_file *file)
+{
+    return file->new_path != NULL ? file->new_path : file->old_path;
+}
+
+void bf_patch_file_lines(const struct bf_patch_file *file, const char *signs, struct bf_buffer *out)
+{
+    const char *end = file->hunks + file->hunks_length;
+    for (const char *line = file->hunks, *next; line < end; line = next) {
+        next = next_line(line, end);
+        if (strchr(signs, *line) != NULL)
+            bf_buffer_add(out, line + 1, (size_t)(next - line - 1));
+    }
+}

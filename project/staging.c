@@ -1,0 +1,200 @@
+#include "project/staging.h"
+
+#include "base/beneath.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "project/git.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <uv.h>
+
+static void list_paths(const struct bf_patch *patch, struct bf_strings *paths)
+{
+    BF_STRINGS all = {0};
+    for (size_t i = 0; i < patch->count; i++) {
+        if (patch->files[i].old_path != NULL)
+            bf_strings_add(&all, patch->files[i].old_path);
+        if (patch->files[i].new_path != NULL)
+            bf_strings_add(&all, patch->files[i].new_path);
+    }
+    bf_strings_sort(&all);
+    for (size_t i = 0; i < all.count; i++)
+        if (i == 0 || !bf_same(all.items[i - 1], all.items[i]))
+            bf_strings_add(paths, all.items[i]);
+}
+
+static int compare_names(const void *name, const void *item)
+{
+    return strcmp(name, *(char *const *)item);
+}
+
+static bool is_listed(const struct bf_staging *staging, const char *path)
+{
+    return bsearch(path, staging->paths.items, staging->paths.count, sizeof(char *),
+                   compare_names) != NULL;
+}
+
+/* The patch may turn a file or symlink into a folder. Git then checks that it is deleted first. */
+static bool has_listed_ancestor(const struct bf_staging *staging, const char *path)
+{
+    BF_FREE char *above = bf_strdup(path);
+    for (char *slash; (slash = strrchr(above, '/')) != NULL;) {
+        *slash = '\0';
+        if (is_listed(staging, above))
+            return true;
+    }
+    return false;
+}
+
+static int make_folder(BF_UNUSED void *context, int parent, const char *name)
+{
+    return mkdirat(parent, name, 0700);
+}
+
+/* These two return 0, or -1 with errno. */
+static int copy_symlink(int from, int to, const char *name)
+{
+    char target[PATH_MAX] = "";
+    return readlinkat(from, name, target, sizeof target - 1) < 0 ? -1 : symlinkat(target, to, name);
+}
+
+static int copy_file(int from, int to, const char *name, mode_t mode)
+{
+    BF_CLOSE int in = bf_open_file_beneath(from, name);
+    if (in < 0)
+        return -1;
+    BF_CLOSE int out =
+        openat(to, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, (mode & 0777) | 0600);
+    ssize_t sent = out < 0 ? -1 : 1;
+    while (sent > 0)
+        sent = sendfile(out, in, NULL, BF_GIB);
+    return (int)sent;
+}
+
+static int copy_original(const struct bf_staging *staging, int project, int tree, const char *path,
+                         struct bf_err *err)
+{
+    const char *name = bf_path_name(path);
+    BF_CLOSE int from = bf_open_parent_beneath(project, path, NULL, NULL);
+    struct stat status;
+    if (from < 0 || fstatat(from, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+        if (errno == ENOENT || (errno == ENOTDIR && has_listed_ancestor(staging, path)))
+            return 0;
+        if (errno == ENOTDIR)
+            return bf_fail(err, BF_ECONFLICT, "%s lies behind a symlink or a file", path);
+        return bf_fail(err, errno, "cannot read %s", path);
+    }
+    if (S_ISDIR(status.st_mode))
+        return 0;
+    BF_CLOSE int to = bf_open_parent_beneath(tree, path, make_folder, NULL);
+    if (to < 0 || (S_ISLNK(status.st_mode) ? copy_symlink(from, to, name)
+                                           : copy_file(from, to, name, status.st_mode)) < 0)
+        return bf_fail(err, errno, "cannot copy %s", path);
+    return 0;
+}
+
+static int conflict(const struct bf_process *git, struct bf_err *err)
+{
+    BF_STRINGS lines = {0};
+    bf_strings_split(&lines, bf_buffer_text(&git->errors), "\n");
+    BF_BUFFER reasons = {0};
+    for (size_t i = 0; i < lines.count; i++)
+        if (bf_starts_with(lines.items[i], "error: ") || bf_starts_with(lines.items[i], "fatal: "))
+            bf_buffer_printf(&reasons, "\n  %s", lines.items[i] + strlen("error: "));
+    /* Git exits with 1 for hunks that do not fit, and with 128 for a patch that it cannot read. */
+    if (git->exit_code != 1)
+        return bf_fail(err, BF_EINPUT, "git cannot apply the patch:%s", bf_buffer_text(&reasons));
+    return bf_fail(err, BF_ECONFLICT,
+                   "the project has changed since the patch was made, or already has it:%s",
+                   bf_buffer_text(&reasons));
+}
+
+static int run_git(const struct bf_patch *patch, const struct bf_staging *staging,
+                   struct bf_err *err)
+{
+    static const char *const arguments[] = {"--work-tree=.", "apply", "--whitespace=nowarn", NULL};
+    BF_FREE char *repository = bf_path_join(staging->root, "git");
+    if (bf_git_init(repository, err) < 0)
+        return -1;
+    BF_PROCESS git = {
+        .dir = staging->tree, .input = patch->text.data, .input_length = patch->text.length};
+    if (bf_git("../git", arguments, &git, err) == 0)
+        return 0;
+    return git.exit_code == 0 ? -1 : conflict(&git, err);
+}
+
+/* Should git read a patch otherwise than we did, the summary would be false. */
+static int check_all_listed(const struct bf_staging *staging, const char *prefix,
+                            struct bf_err *err)
+{
+    BF_FREE char *folder = bf_path_join(staging->tree, prefix);
+    BF_STRINGS names = {0};
+    if (bf_list_folder(folder, &names, err) < 0)
+        return -1;
+    for (size_t i = 0; i < names.count; i++) {
+        BF_FREE char *name = bf_path_join(prefix, names.items[i]);
+        BF_FREE char *path = bf_path_join(folder, names.items[i]);
+        struct stat status;
+        if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
+            if (check_all_listed(staging, name, err) < 0)
+                return -1;
+        } else if (!is_listed(staging, name)) {
+            return bf_fail(err, BF_EINPUT, "the patch writes %s without naming it plainly", name);
+        }
+    }
+    return 0;
+}
+
+static int make_root(const char *where, struct bf_staging *staging, struct bf_err *err)
+{
+    char temporary[PATH_MAX] = "/tmp";
+    if (where == NULL) {
+        uv_os_tmpdir(temporary, &(size_t){sizeof temporary});
+        where = temporary;
+    }
+    BF_FREE char *root = bf_path_join(where, ".boxfleet-apply-XXXXXX");
+    if (mkdtemp(root) == NULL)
+        return bf_fail(err, errno, "cannot write in %s", where);
+    staging->tree = bf_path_join(root, "tree");
+    staging->root = BF_TAKE(root);
+    return bf_make_folders(staging->tree, 0700, err);
+}
+
+int bf_staging_make(const struct bf_patch *patch, const char *project, const char *where,
+                    struct bf_staging *staging, struct bf_err *err)
+{
+    *staging = (struct bf_staging){0};
+    BF_CLOSE int originals = open(project, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (originals < 0)
+        return bf_fail(err, BF_EINPUT, "cannot open the project folder %s: %s", project,
+                       strerror(errno));
+    if (make_root(where, staging, err) < 0)
+        return -1;
+    BF_CLOSE int tree = open(staging->tree, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    list_paths(patch, &staging->paths);
+    for (size_t i = 0; i < staging->paths.count; i++)
+        if (copy_original(staging, originals, tree, staging->paths.items[i], err) < 0)
+            return -1;
+    if (patch->count > 0 && run_git(patch, staging, err) < 0)
+        return -1;
+    return check_all_listed(staging, "", err);
+}
+
+void bf_staging_free(struct bf_staging *staging)
+{
+    struct bf_err ignored;
+    if (staging->root != NULL)
+        bf_remove_tree(staging->root, &ignored);
+    free(staging->root);
+    free(staging->tree);
+    bf_strings_free(&staging->paths);
+    *staging = (struct bf_staging){0};
+}
