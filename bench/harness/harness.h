@@ -1,7 +1,7 @@
 /* A harness: the file that says how to start an agent, and the arm that is made from it. */
 #pragma once
 
-#include "base/section.h"
+#include "bench/kit/kit.h"
 #include "bench/run/manifest.h"
 
 struct bf_harness {
@@ -13,13 +13,14 @@ struct bf_harness {
     char *text;     /* the file's contents */
     bool builtin;
     bool oracle;
+    bool runs_in_shell; /* the command is a string, not a list */
     /* Each is an argv. A string in the file becomes sh -c STRING NAME, so "$@" is the arm's args.
      */
     struct bf_strings command;     /* none for oracle and nop */
     struct bf_strings interactive; /* opens the harness's own screen; may be empty */
     struct bf_strings probe;       /* exits 0 where the kit can run; may be empty */
     char *kit;                     /* the path of a folder, or NULL */
-    struct bf_node document;       /* the whole file; bench/kit reads its `install` map */
+    struct bf_kit_recipe install;  /* in place of that; its `pypi` is NULL if there is none */
     struct bf_variables env;       /* a value that is ${NAME} is a secret, read through --env */
     struct bf_strings apis;        /* in order of preference; none if it calls no model */
 };
@@ -40,7 +41,11 @@ int bf_harness_load(const char *spec, const struct bf_strings *passed, struct bf
  * unknown. bench/model adds the model. */
 void bf_harness_arm(const struct bf_harness *harness, struct bf_arm *arm);
 
-/* Packs the kit into the folder of blobs, first installing it under home (the state folder) if
- * the file says how, and sets the arm's kit and hash. Blocks, at a first use for minutes. */
-int bf_harness_pack(const struct bf_harness *harness, const char *home, const char *blobs,
-                    struct bf_arm *arm, struct bf_err *err);
+/* Adds arguments to the arm's command. Fails if its script would never see them. */
+int bf_harness_add_args(const struct bf_harness *harness, const struct bf_strings *args,
+                        struct bf_arm *arm, struct bf_err *err);
+
+/* Packs the kit into the folder of blobs, first installing it if the file says how, and sets the
+ * arm's kit, version and hash. Blocks, at a first use for minutes. */
+int bf_harness_pack(const struct bf_harness *harness, const char *blobs, struct bf_arm *arm,
+                    struct bf_err *err);

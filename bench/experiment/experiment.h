@@ -1,0 +1,52 @@
+/* From what a user types and writes to a checked, packed manifest. In order: read, fit, settle,
+ * finish. Only the last writes anything. Every call blocks. */
+#pragma once
+
+#include "base/options.h"
+#include "bench/harness/harness.h"
+#include "bench/task/task.h"
+
+/* With bf_model_options, these are the flags of `run` and the keys of an experiment file. */
+extern const struct bf_option bf_task_options[]; /* choose and override tasks */
+extern const struct bf_option bf_run_options[];
+
+enum bf_purpose {
+    BF_TO_RUN,
+    BF_TO_CHECK, /* no arms */
+    BF_TO_PROVE, /* the arms are oracle and nop */
+};
+
+struct bf_experiment {
+    struct bf_manifest manifest; /* has the drafts' tasks only once it is finished */
+    struct bf_draft *drafts;     /* sorted by name; none where a manifest is run again */
+    size_t draft_count;
+    struct bf_harness *harnesses; /* of each arm; for a manifest, those that may have its kits */
+    size_t harness_count;
+    struct bf_problems problems; /* those that are no single task's */
+    bool repeats_manifest;
+    bool detach;
+    bool dry_run;
+    bool skip_broken;
+};
+
+#define BF_EXPERIMENT BF_AUTO(bf_experiment_free) struct bf_experiment
+void bf_experiment_free(struct bf_experiment *experiment);
+
+/* The words are task folders, and perhaps one experiment file or manifest, over which the flags
+ * go. What is wrong ends up in the problems of the experiment and of its drafts. */
+void bf_experiment_read(const struct bf_arguments *arguments, enum bf_purpose purpose,
+                        struct bf_experiment *out);
+
+/* Names each box that none of the hosts (a list, as in GET /v1/hosts) can hold. With no host that
+ * is up it names none, since one may yet join. */
+void bf_experiment_fit(struct bf_experiment *experiment, const cJSON *hosts, bool only_warn);
+
+/* Whether bf_experiment_settle would fail. */
+bool bf_experiment_is_faulty(const struct bf_experiment *experiment);
+/* Logs every problem, and fails with BF_EINPUT if there is a fault that may not be skipped. */
+int bf_experiment_settle(const struct bf_experiment *experiment, struct bf_err *err);
+
+/* Gives the manifest the tasks that have no fault: packed into the folder of blobs along with the
+ * kits, or as they are if blobs is NULL. home is the state folder. */
+int bf_experiment_finish(struct bf_experiment *experiment, const char *home, const char *blobs,
+                         struct bf_err *err);

@@ -1,0 +1,88 @@
+/* Finds the boxes that would wait for ever, since no host can hold them. */
+#include "bench/experiment/experiment.h"
+
+#include "base/text.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+struct room {
+    size_t hosts;
+    bool fits;
+    struct bf_limits most; /* of each, on any host */
+};
+
+static struct room find_room(const cJSON *hosts, const struct bf_limits *box)
+{
+    struct room room = {0};
+    const cJSON *host;
+    cJSON_ArrayForEach(host, hosts) {
+        if (!bf_same(bf_json_text(host, "state"), "up"))
+            continue;
+        double cpus = bf_json_number(host, "cpus", 0);
+        int64_t memory = bf_json_integer(host, "memory_bytes", 0);
+        room.hosts++;
+        room.fits |= box->cpus <= cpus && box->memory_bytes <= memory;
+        room.most.cpus = fmax(room.most.cpus, cpus);
+        room.most.memory_bytes = memory > room.most.memory_bytes ? memory : room.most.memory_bytes;
+    }
+    return room;
+}
+
+static void name_misfit(struct bf_draft *draft, int line, bool only_warn, char *owned_text)
+{
+    const char *file = draft->config_path != NULL ? draft->config_path : draft->folder;
+    if (only_warn)
+        bf_problems_warn(&draft->problems, file, line, "%s", owned_text);
+    else
+        bf_problems_fault(&draft->problems, file, line, "%s", owned_text);
+    free(owned_text);
+}
+
+static void fit_box(struct bf_draft *draft, const struct bf_limits *box, struct bf_size_lines lines,
+                    const cJSON *hosts, bool only_warn)
+{
+    struct room room = find_room(hosts, box);
+    if (room.hosts == 0 || room.fits)
+        return;
+    bool too_many_cpus = box->cpus > room.most.cpus;
+    bool too_much_memory = box->memory_bytes > room.most.memory_bytes;
+    if (too_many_cpus)
+        name_misfit(
+            draft, lines.cpus, only_warn,
+            bf_format("no host can hold a box of %g CPUs; override it with --cpus %g or less",
+                      box->cpus, room.most.cpus));
+    if (too_much_memory)
+        name_misfit(
+            draft, lines.memory, only_warn,
+            bf_format("no host can hold a box of %s; override it with --memory %lldm or less",
+                      bf_show_size(box->memory_bytes).text,
+                      (long long)(room.most.memory_bytes / BF_MIB)));
+    if (!too_many_cpus && !too_much_memory)
+        name_misfit(draft, lines.cpus, only_warn,
+                    bf_format("no host has both %g CPUs and %s; lower one with --cpus or --memory",
+                              box->cpus, bf_show_size(box->memory_bytes).text));
+}
+
+static void fit_task(struct bf_draft *draft, const struct bf_task *task, const cJSON *hosts,
+                     bool only_warn)
+{
+    const struct bf_limits *agent = &task->environment.limits;
+    const struct bf_limits *verifier = &task->verifier_environment.limits;
+    fit_box(draft, agent, draft->agent_lines, hosts, only_warn);
+    if (task->separate_verifier &&
+        (verifier->cpus > agent->cpus || verifier->memory_bytes > agent->memory_bytes))
+        fit_box(draft, verifier, draft->verifier_lines, hosts, only_warn);
+}
+
+void bf_experiment_fit(struct bf_experiment *experiment, const cJSON *hosts, bool only_warn)
+{
+    for (size_t i = 0; i < experiment->draft_count; i++)
+        fit_task(&experiment->drafts[i], &experiment->drafts[i].task, hosts, only_warn);
+    for (size_t i = 0; i < experiment->manifest.task_count; i++) {
+        const struct bf_task *packed = &experiment->manifest.tasks[i];
+        BF_DRAFT stand_in = {.folder = bf_strdup(packed->name)};
+        fit_task(&stand_in, packed, hosts, only_warn);
+        bf_problems_extend(&experiment->problems, &stand_in.problems);
+    }
+}

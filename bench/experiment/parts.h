@@ -1,0 +1,18 @@
+/* The steps of bf_experiment_read. Each adds what is wrong to the request's problems. */
+#pragma once
+
+#include "bench/experiment/experiment.h"
+#include "bench/experiment/request.h"
+
+/* Changes the manifest's name and those of its settings that the request gives. The overrides
+ * borrow from the request and the manifest. */
+void bf_experiment_read_settings(const struct bf_request *request, struct bf_manifest *manifest,
+                                 struct bf_overrides *overrides);
+void bf_experiment_read_arms(const struct bf_request *request, enum bf_purpose purpose,
+                             struct bf_experiment *experiment);
+void bf_experiment_read_tasks(const struct bf_request *request,
+                              const struct bf_overrides *overrides,
+                              struct bf_experiment *experiment);
+
+/* Fails unless name is a variable's name that is set in our environment. */
+int bf_check_passed(const char *name, struct bf_err *err);

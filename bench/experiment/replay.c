@@ -1,0 +1,229 @@
+#include "bench/experiment/replay.h"
+
+#include "base/blob.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_MANIFEST_BYTES = 256 << 20 };
+
+static int read_first_line(const char *path, struct bf_buffer *line, struct bf_err *err)
+{
+    FILE *file = fopen(path, "re");
+    if (file == NULL)
+        return bf_fail(err, errno, "cannot read %s", path);
+    char piece[65536];
+    while (line->length <= MAX_MANIFEST_BYTES && fgets(piece, sizeof piece, file) != NULL) {
+        bf_buffer_add_text(line, piece);
+        if (strlen(piece) < sizeof piece - 1 || bf_ends_with(piece, "\n"))
+            break;
+    }
+    (void)fclose(file);
+    return 0;
+}
+
+static cJSON *read_manifest_json(const char *path, struct bf_err *err)
+{
+    BF_BUFFER text = {0};
+    if ((bf_ends_with(path, ".jsonl") ? read_first_line(path, &text, err)
+                                      : bf_file_read(path, MAX_MANIFEST_BYTES, &text, err)) < 0)
+        return NULL;
+    BF_JSON *json = bf_json_parse(bf_buffer_text(&text), text.length, err);
+    if (bf_json_get(json, "manifest") != NULL)
+        return cJSON_DetachItemFromObjectCaseSensitive(json, "manifest");
+    return BF_TAKE(json);
+}
+
+bool bf_is_manifest_file(const char *path)
+{
+    struct bf_err err;
+    BF_JSON *json = bf_ends_with(path, ".json") ? read_manifest_json(path, &err) : NULL;
+    return bf_ends_with(path, ".jsonl") || bf_json_get(json, "settings") != NULL;
+}
+
+static bool has_every_name(const struct bf_manifest *manifest)
+{
+    bool named = manifest->task_count > 0 && manifest->arm_count > 0;
+    for (size_t i = 0; i < manifest->task_count; i++)
+        named &= manifest->tasks[i].name != NULL;
+    for (size_t i = 0; i < manifest->arm_count; i++)
+        named &= manifest->arms[i].name != NULL && manifest->arms[i].harness != NULL;
+    return named;
+}
+
+static int read_manifest(const char *path, struct bf_manifest *manifest, struct bf_err *err)
+{
+    BF_JSON *json = read_manifest_json(path, err);
+    if (json == NULL || bf_record_read(&bf_manifest_shape, json, manifest, err) < 0)
+        return -1;
+    if (manifest->format > BF_MANIFEST_FORMAT)
+        return bf_fail(err, BF_EINPUT, "was written by a newer boxfleet; upgrade this one");
+    if (manifest->imported != NULL)
+        return bf_fail(err, BF_EINPUT, "is of imported results, which have no tasks to run");
+    if (!has_every_name(manifest))
+        return bf_fail(err, BF_EINPUT,
+                       "holds no manifest; make one with `boxfleet export RUN --format jsonl`");
+    bf_replace(&manifest->name, NULL);
+    bf_replace(&manifest->uid, NULL);
+    bf_replace(&manifest->boxfleet_version, NULL);
+    manifest->created_at = 0;
+    return 0;
+}
+
+static void refuse_changes(const struct bf_request *request)
+{
+    BF_STRINGS fixed = {0};
+    bf_strings_split(&fixed,
+                     "task exclude-task model effort base-url price prices project prompt verify "
+                     "setup protect include exclude",
+                     " ");
+    for (size_t i = 0; i < request->value_count; i++) {
+        const char *name = request->values[i].option->name;
+        if (bf_is_override(name) || bf_strings_has(&fixed, name))
+            bf_request_fault(request, &request->values[i],
+                             "a manifest fixes its tasks and arms; start a new run to change them");
+    }
+}
+
+static void refuse_cap_without_price(const struct bf_request *request,
+                                     const struct bf_manifest *manifest)
+{
+    if (manifest->settings.max_cost_usd == 0 && manifest->settings.max_trial_cost_usd == 0)
+        return;
+    for (size_t i = 0; i < manifest->arm_count; i++) {
+        if (manifest->arms[i].api != NULL && isnan(manifest->arms[i].price.input))
+            bf_problems_fault(request->problems, request->manifest_file, 0,
+                              "a cap on cost needs the price of the arm %s; start a new run with "
+                              "--price",
+                              manifest->arms[i].name);
+    }
+}
+
+static void add_harness(const char *spec, struct bf_experiment *experiment,
+                        struct bf_problems *problems)
+{
+    struct bf_harness harness;
+    if (bf_harness_load(spec, NULL, &harness, problems) == 0)
+        *BF_APPEND(experiment->harnesses, experiment->harness_count) = harness;
+}
+
+/* Task folders that are named beside the manifest take the place of those that it remembers. */
+static void move_tasks(const struct bf_request *request, struct bf_manifest *manifest)
+{
+    BF_STRINGS folders = {0};
+    for (size_t i = 0; i < request->task_paths.count; i++) {
+        struct bf_err err;
+        if (bf_task_find(request->task_paths.items[i], &folders, &err) < 0)
+            bf_problems_fault(request->problems, NULL, 0, "%s", err.msg);
+    }
+    for (size_t i = 0; i < folders.count; i++) {
+        BF_FREE char *name = bf_task_name(folders.items[i]);
+        BF_FREE char *path = realpath(folders.items[i], NULL);
+        for (size_t j = 0; j < manifest->task_count; j++) {
+            if (bf_same(manifest->tasks[j].name, name))
+                bf_replace(&manifest->tasks[j].path, path);
+        }
+    }
+}
+
+void bf_replay_read(const struct bf_request *request, struct bf_experiment *experiment)
+{
+    struct bf_manifest *manifest = &experiment->manifest;
+    struct bf_err err;
+    experiment->repeats_manifest = true;
+    if (read_manifest(request->manifest_file, manifest, &err) < 0) {
+        bf_problems_fault(request->problems, request->manifest_file, 0, "%s", err.msg);
+        bf_manifest_free(manifest);
+        return;
+    }
+    refuse_changes(request);
+    struct bf_overrides unused = {0};
+    bf_experiment_read_settings(request, manifest, &unused);
+    refuse_cap_without_price(request, manifest);
+    move_tasks(request, manifest);
+
+    BF_STRINGS specs = {0};
+    bf_request_texts(request, "harness", &specs);
+    for (size_t i = 0; i < specs.count; i++)
+        add_harness(specs.items[i], experiment, request->problems);
+}
+
+static bool has_all(const char *blobs, const struct bf_manifest *part)
+{
+    BF_STRINGS names = {0};
+    bf_manifest_blobs(part, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        if (!bf_is_digest(names.items[i]) || !bf_blob_touch(blobs, names.items[i]))
+            return false;
+    }
+    return true;
+}
+
+static void restore_task(struct bf_task *task, const struct bf_overrides *overrides,
+                         const char *home, const char *blobs)
+{
+    const struct bf_manifest alone = {.tasks = task, .task_count = 1};
+    if (has_all(blobs, &alone) || task->path == NULL || task->verify != NULL)
+        return;
+    BF_DRAFT draft = {0};
+    struct bf_err err;
+    bf_task_load(task->path, overrides, &draft);
+    if (draft.problems.faults > 0 || bf_task_pack(&draft, home, blobs, &err) < 0 ||
+        !has_all(blobs, &alone))
+        bf_log(BF_WARNING,
+               "%s is gone or has changed, so only a scheduler that kept the task can run it; name "
+               "the folder of the original tasks after the manifest",
+               task->path);
+}
+
+static int restore_kit(struct bf_experiment *experiment, struct bf_arm *arm, const char *blobs,
+                       struct bf_err *err)
+{
+    const struct bf_manifest alone = {.arms = arm, .arm_count = 1};
+    if (has_all(blobs, &alone))
+        return 0;
+    BF_STRINGS builtins = {0};
+    bf_harness_builtins(&builtins);
+    if (arm->version != NULL && bf_strings_has(&builtins, arm->harness)) {
+        BF_FREE char *spec = bf_format("%s@%s", arm->harness, arm->version);
+        BF_PROBLEMS ignored = {0};
+        add_harness(spec, experiment, &ignored);
+    }
+    for (size_t i = 0; i < experiment->harness_count && !has_all(blobs, &alone); i++) {
+        if (!bf_same(experiment->harnesses[i].name, arm->harness))
+            continue;
+        struct bf_arm scratch = {0};
+        int status = bf_harness_pack(&experiment->harnesses[i], blobs, &scratch, err);
+        bf_record_free(&bf_arm_shape, &scratch);
+        if (status < 0)
+            return -1;
+    }
+    if (!has_all(blobs, &alone))
+        bf_log(BF_WARNING,
+               "the kit of %s is not here, so only a scheduler that kept it can run it; name the "
+               "original harness file with --harness",
+               arm->harness);
+    return 0;
+}
+
+int bf_replay_restore(struct bf_experiment *experiment, const char *home, const char *blobs,
+                      struct bf_err *err)
+{
+    struct bf_manifest *manifest = &experiment->manifest;
+    struct bf_overrides overrides;
+    if (bf_overrides_of(manifest, &overrides, err) < 0)
+        return -1;
+    for (size_t i = 0; i < manifest->task_count; i++)
+        restore_task(&manifest->tasks[i], &overrides, home, blobs);
+    for (size_t i = 0; i < manifest->arm_count; i++) {
+        if (restore_kit(experiment, &manifest->arms[i], blobs, err) < 0)
+            return -1;
+    }
+    return 0;
+}

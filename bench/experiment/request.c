@@ -1,0 +1,315 @@
+#include "bench/experiment/request.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "bench/experiment/experiment.h"
+#include "bench/experiment/replay.h"
+#include "bench/model/model.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const struct bf_option *const tables[] = {bf_task_options, bf_run_options, bf_model_options};
+
+/* The options that may repeat. In a file they take a list, and some a plural. */
+static const struct {
+    const char *name;
+    const char *plural;
+} lists[] = {
+    {"harness", "harnesses"},
+    {"model", "models"},
+    {"exclude-task", "exclude_tasks"},
+    {"allow-package", "allow_packages"},
+    {"label", "labels"},
+    {"task", NULL},
+    {"env", NULL},
+    {"allow", NULL},
+    {"packages", NULL},
+    {"project", NULL},
+    {"protect", NULL},
+    {"include", NULL},
+    {"exclude", NULL},
+};
+
+static bool takes_a_list(const struct bf_option *option)
+{
+    for (size_t i = 0; i < BF_COUNT(lists); i++) {
+        if (bf_same(lists[i].name, option->name))
+            return true;
+    }
+    return false;
+}
+
+static char *with_underscores(const char *name)
+{
+    char *key = bf_strdup(name);
+    for (char *dash = key; (dash = strchr(dash, '-')) != NULL;)
+        *dash = '_';
+    return key;
+}
+
+static const struct bf_option *option_of_key(const char *key)
+{
+    BF_FREE char *wanted = with_underscores(key);
+    for (size_t i = 0; i < BF_COUNT(lists); i++) {
+        if (bf_same(lists[i].plural, wanted))
+            return option_of_key(lists[i].name);
+    }
+    for (size_t i = 0; i < BF_COUNT(tables); i++) {
+        for (const struct bf_option *option = tables[i]; option->name != NULL; option++) {
+            BF_FREE char *name = with_underscores(option->name);
+            if (bf_same(name, wanted))
+                return option;
+        }
+    }
+    return NULL;
+}
+
+static void refuse_unknown_keys(const struct bf_section *root)
+{
+    BF_STRINGS keys = {0};
+    bf_strings_split(&keys, "tasks arms projects", " ");
+    for (size_t i = 0; i < BF_COUNT(tables); i++) {
+        for (const struct bf_option *option = tables[i]; option->name != NULL; option++) {
+            BF_FREE char *key = with_underscores(option->name);
+            bf_strings_add(&keys, key);
+        }
+    }
+    for (size_t i = 0; i < BF_COUNT(lists); i++) {
+        if (lists[i].plural != NULL)
+            bf_strings_add(&keys, lists[i].plural);
+    }
+    bf_section_refuse_unknown(root, (const char *const *)keys.items);
+}
+
+char *bf_request_harness(const struct bf_request *request, const char *spec)
+{
+    BF_STRINGS builtins = {0};
+    bf_harness_builtins(&builtins);
+    BF_FREE char *name = bf_strndup(spec, strcspn(spec, "@"));
+    BF_FREE char *path = bf_path_beside(request->experiment_file, spec);
+    bool is_path =
+        strpbrk(name, "/.") != NULL || (!bf_strings_has(&builtins, name) && bf_is_file(path));
+    return is_path ? BF_TAKE(path) : bf_strdup(spec);
+}
+
+char *bf_request_price(const struct bf_section *section)
+{
+    static const char *const kinds[] = {"input", "output", "cached", "cache_write", NULL};
+    const struct bf_node *node = bf_node_get(section->map, "price");
+    if (node == NULL)
+        return NULL;
+    BF_STRINGS parts = {0};
+    if (node->kind != BF_NODE_MAP) {
+        bf_section_texts(section, "price", &parts);
+        return bf_strings_join(&parts, ",");
+    }
+    struct bf_section table = bf_section_child(section, "price");
+    bf_section_refuse_unknown(&table, kinds);
+    for (size_t i = 0; kinds[i] != NULL && bf_section_text(&table, kinds[i]) != NULL; i++)
+        bf_strings_add(&parts, bf_section_text(&table, kinds[i]));
+    return bf_strings_join(&parts, ",");
+}
+
+static void add_value(struct bf_request *request, const struct bf_option *option, char *owned_text,
+                      int line)
+{
+    *BF_APPEND(request->values, request->value_count) = (struct bf_value){option, owned_text, line};
+}
+
+static void read_texts(const struct bf_section *root, const struct bf_option *option,
+                       const struct bf_node *node, struct bf_strings *texts)
+{
+    if (bf_same(option->name, "price")) {
+        BF_FREE char *price = bf_request_price(root);
+        bf_strings_add(texts, price);
+    } else if (bf_same(option->name, "label") && node->kind == BF_NODE_MAP) {
+        for (size_t i = 0; i < node->count; i++) {
+            const struct bf_node *label = &node->items[i];
+            bf_strings_addf(texts, "%s=%s", label->key, label->text != NULL ? label->text : "");
+        }
+    } else if (bf_same(option->name, "env") && node->kind == BF_NODE_MAP) {
+        bf_section_fault(root, "env",
+                         "lists the names of variables to pass, as in [TOKEN]; values go in the "
+                         "env of an arm or a harness");
+    } else if (takes_a_list(option)) {
+        bf_section_texts(root, node->key, texts);
+    } else if (bf_section_text(root, node->key) != NULL) {
+        bf_strings_add(texts, bf_section_text(root, node->key));
+    }
+}
+
+static char *as_meant(const struct bf_request *request, const struct bf_option *option,
+                      const char *text)
+{
+    if (bf_same(option->name, "harness"))
+        return bf_request_harness(request, text);
+    if (bf_same(option->name, "project") || bf_same(option->name, "prices"))
+        return bf_path_beside(request->experiment_file, text);
+    return bf_strdup(text);
+}
+
+static void read_key(struct bf_request *request, const struct bf_option *option,
+                     const struct bf_node *node)
+{
+    if (option->value == NULL) {
+        if (bf_section_flag(&request->root, node->key, false))
+            add_value(request, option, NULL, node->line);
+        return;
+    }
+    BF_STRINGS texts = {0};
+    read_texts(&request->root, option, node, &texts);
+    for (size_t i = 0; i < texts.count; i++)
+        add_value(request, option, as_meant(request, option, texts.items[i]), node->line);
+}
+
+static void read_keys(struct bf_request *request, const struct bf_arguments *arguments)
+{
+    for (size_t i = 0; i < request->document.count; i++) {
+        struct bf_node *node = &request->document.items[i];
+        const struct bf_option *option = option_of_key(node->key);
+        if (option == NULL)
+            continue;
+        BF_FREE char *usual_spelling = with_underscores(node->key);
+        if (!bf_same(usual_spelling, node->key) && bf_section_has(&request->root, usual_spelling))
+            bf_section_fault(&request->root, node->key, "is also given as %s; keep one",
+                             usual_spelling);
+        bf_replace(&node->key, usual_spelling);
+        if (node->kind != BF_NODE_NULL && !bf_arguments_has(arguments, option->name))
+            read_key(request, option, node);
+    }
+    refuse_unknown_keys(&request->root);
+}
+
+static int read_file(struct bf_request *request, const struct bf_arguments *arguments)
+{
+    const char *file = request->experiment_file;
+    enum bf_format format = bf_ends_with(file, ".toml") ? BF_TOML : BF_YAML;
+    if (bf_document_load(format, file, &request->document, request->problems) < 0)
+        return -1;
+    request->root = bf_section_root(&request->document, file, request->problems);
+    if (request->root.map == NULL)
+        return -1;
+    if (bf_section_has(&request->root, "command"))
+        return bf_problems_fault(request->problems, file, 0,
+                                 "is a harness file; put --harness before it");
+    read_keys(request, arguments);
+
+    BF_STRINGS paths = {0};
+    if (request->task_paths.count == 0)
+        bf_section_texts(&request->root, "tasks", &paths);
+    for (size_t i = 0; i < paths.count; i++) {
+        BF_FREE char *path = bf_path_beside(file, paths.items[i]);
+        bf_strings_add(&request->task_paths, path);
+        request->task_paths_line = bf_section_line(&request->root, "tasks");
+    }
+    return 0;
+}
+
+static bool describes_a_run(const char *path)
+{
+    static const char *const endings[] = {".yaml", ".yml", ".toml", ".json", ".jsonl"};
+    const char *ending = strrchr(path, '.');
+    for (size_t i = 0; ending != NULL && i < BF_COUNT(endings); i++) {
+        if (strcasecmp(ending, endings[i]) == 0)
+            return !bf_is_folder(path) && !bf_same(bf_path_name(path), "task.toml");
+    }
+    return false;
+}
+
+/* A shell pattern for all in a set also names the set's README and its own lists. */
+static bool is_stray_file(const struct bf_strings *words, const char *path)
+{
+    const char *name = bf_path_name(path);
+    if (words->count == 1 || !bf_is_file(path) || bf_same(name, "task.toml"))
+        return false;
+    return !describes_a_run(path) || bf_same(name, "dataset.toml") ||
+           (bf_same(name, "manifest.json") && !bf_is_manifest_file(path));
+}
+
+static int sort_words(const struct bf_strings *words, struct bf_request *request)
+{
+    const char *file = NULL;
+    for (size_t i = 0; i < words->count; i++) {
+        const char *word = words->items[i];
+        if (is_stray_file(words, word))
+            bf_problems_warn(request->problems, word, 0, "is no task, and is passed over");
+        else if (!describes_a_run(word))
+            bf_strings_add(&request->task_paths, word);
+        else if (file == NULL)
+            file = word;
+        else
+            return bf_problems_fault(request->problems, NULL, 0,
+                                     "%s and %s both describe a run; name one, and put --harness "
+                                     "before each harness file",
+                                     file, word);
+    }
+    bool is_manifest = file != NULL && bf_is_manifest_file(file);
+    bf_replace(is_manifest ? &request->manifest_file : &request->experiment_file, file);
+    return 0;
+}
+
+int bf_request_read(const struct bf_arguments *arguments, struct bf_problems *problems,
+                    struct bf_request *out)
+{
+    *out = (struct bf_request){.problems = problems, .root = {.problems = problems}};
+    if (sort_words(&arguments->words, out) < 0 ||
+        (out->experiment_file != NULL && read_file(out, arguments) < 0))
+        return -1;
+    for (size_t i = 0; i < arguments->given_count; i++) {
+        const struct bf_given *given = &arguments->given[i];
+        if (option_of_key(given->option->name) != NULL)
+            add_value(out, given->option, bf_strdup(given->value), 0);
+    }
+    return 0;
+}
+
+const struct bf_value *bf_request_value(const struct bf_request *request, const char *name)
+{
+    for (size_t i = request->value_count; i > 0; i--) {
+        if (bf_same(request->values[i - 1].option->name, name))
+            return &request->values[i - 1];
+    }
+    return NULL;
+}
+
+const char *bf_request_text(const struct bf_request *request, const char *name)
+{
+    const struct bf_value *value = bf_request_value(request, name);
+    return value != NULL ? value->text : NULL;
+}
+
+void bf_request_texts(const struct bf_request *request, const char *name, struct bf_strings *out)
+{
+    for (size_t i = 0; i < request->value_count; i++) {
+        if (bf_same(request->values[i].option->name, name))
+            bf_strings_add(out, request->values[i].text);
+    }
+}
+
+void bf_request_fault(const struct bf_request *request, const struct bf_value *value,
+                      const char *fmt, ...)
+{
+    va_list args;
+    va_start(args, fmt);
+    BF_FREE char *what = bf_vformat(fmt, args);
+    va_end(args);
+    BF_FREE char *key = with_underscores(value->option->name);
+    if (value->line > 0)
+        bf_problems_fault(request->problems, request->experiment_file, value->line, "%s: %s", key,
+                          what);
+    else
+        bf_problems_fault(request->problems, NULL, 0, "--%s: %s", value->option->name, what);
+}
+
+void bf_request_free(struct bf_request *request)
+{
+    free(request->experiment_file);
+    free(request->manifest_file);
+    bf_node_free(&request->document);
+    bf_strings_free(&request->task_paths);
+    for (size_t i = 0; i < request->value_count; i++)
+        free(request->values[i].text);
+    free(request->values);
+    *request = (struct bf_request){0};
+}

@@ -1,0 +1,2 @@
+name: nop
+summary: does nothing, which should fail

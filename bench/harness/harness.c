@@ -1,0 +1,260 @@
+#include "bench/harness/harness.h"
+
+#include "base/embedded.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "bench/task/scripts.h"
+#include "bench/task/task.h"
+#include "bench/task/variables.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+extern const struct bf_embedded bf_builtin_harnesses[];
+
+enum { SHELL_SCRIPT = 2 }; /* in the argv sh -c SCRIPT NAME */
+
+void bf_harness_builtins(struct bf_strings *names)
+{
+    for (const struct bf_embedded *file = bf_builtin_harnesses; file->name != NULL; file++)
+        bf_strings_addf(names, "%.*s", (int)(strlen(file->name) - strlen(".yaml")), file->name);
+    bf_strings_sort(names);
+}
+
+static const struct bf_embedded *find_builtin(const char *name)
+{
+    BF_FREE char *file = bf_format("%s.yaml", name);
+    return bf_embedded_find(bf_builtin_harnesses, file);
+}
+
+static int refuse_name(const char *name, struct bf_problems *problems)
+{
+    if (bf_is_folder(name))
+        return bf_problems_fault(problems, NULL, 0,
+                                 "the harness %s is a folder; name its YAML file", name);
+    if (strpbrk(name, "/.") != NULL)
+        return bf_problems_fault(problems, NULL, 0,
+                                 "unknown harness %s: there is no such file; check the path", name);
+    BF_STRINGS names = {0};
+    bf_harness_builtins(&names);
+    const char *near = bf_nearest(name, (const char *const *)names.items);
+    if (near != NULL)
+        return bf_problems_fault(problems, NULL, 0, "unknown harness %s; did you mean %s?", name,
+                                 near);
+    BF_FREE char *all = bf_strings_join(&names, ", ");
+    return bf_problems_fault(problems, NULL, 0,
+                             "unknown harness %s; name a harness file, or one of %s", name, all);
+}
+
+/* Sets the file, the text and, from a closing @VERSION, the version. */
+static int read_source(const char *spec, struct bf_harness *out, struct bf_problems *problems)
+{
+    const char *at = bf_is_file(spec) ? NULL : strchr(bf_path_name(spec), '@');
+    BF_FREE char *name = bf_strndup(spec, at != NULL ? (size_t)(at - spec) : strlen(spec));
+    out->version = at != NULL && at[1] != '\0' ? bf_strdup(at + 1) : NULL;
+
+    const struct bf_embedded *builtin = find_builtin(name);
+    if (builtin != NULL) {
+        out->builtin = true;
+        out->file = bf_format("built-in harness %s", name);
+        out->text = bf_strdup(builtin->data);
+        return 0;
+    }
+    if (!bf_is_file(name))
+        return refuse_name(name, problems);
+    BF_BUFFER text = {0};
+    struct bf_err err;
+    if (bf_file_read_text(name, BF_DOCUMENT_MAX_BYTES, &text, &err) < 0)
+        return bf_problems_fault(problems, NULL, 0, "%s", err.msg);
+    out->file = BF_TAKE(name);
+    out->text = bf_buffer_take(&text);
+    return 0;
+}
+
+/* Returns whether it is a script for the shell. */
+static bool read_command(const struct bf_section *root, const char *key, const char *name,
+                         struct bf_strings *argv)
+{
+    const char *script = bf_node_text(root->map, key);
+    if (script == NULL) {
+        bf_section_texts(root, key, argv);
+        return false;
+    }
+    if (script[strspn(script, " \t\n")] == '\0')
+        return false;
+    const char *words[] = {"/bin/sh", "-c", script, name != NULL ? name : "harness"};
+    for (size_t i = 0; i < BF_COUNT(words); i++)
+        bf_strings_add(argv, words[i]);
+    return true;
+}
+
+static void read_apis(const struct bf_section *root, struct bf_strings *apis)
+{
+    BF_STRINGS known = {0};
+    for (enum bf_api api = 0; api < BF_API_COUNT; api++)
+        bf_strings_add(&known, bf_api_names[api]);
+    BF_FREE char *all = bf_strings_join(&known, ", ");
+    bf_section_texts(root, "api", apis);
+    for (size_t i = 0; i < apis->count; i++) {
+        if (!bf_strings_has(&known, apis->items[i]))
+            bf_section_fault(root, "api", "cannot be \"%s\"; choose from %s", apis->items[i], all);
+    }
+}
+
+static void read_kit(const struct bf_section *root, struct bf_harness *out)
+{
+    const char *kit = bf_section_text(root, "kit");
+    if (kit != NULL) {
+        out->kit = bf_path_beside(out->file, kit);
+        if (!bf_is_folder(out->kit))
+            bf_section_fault(root, "kit",
+                             "is %s, which is not a folder; the path starts at this file's folder",
+                             out->kit);
+    }
+    struct bf_section install = bf_section_child(root, "install");
+    if (install.map != NULL)
+        bf_kit_recipe_read(&install, &out->install);
+    if (install.map != NULL && kit != NULL)
+        bf_section_fault(root, "install", "and kit both give the kit; keep one of them");
+
+    const char *version = bf_section_text(root, "version");
+    if (out->version == NULL)
+        out->version = bf_strdup(version);
+    else if (install.map == NULL && !bf_same(version, out->version))
+        bf_problems_fault(root->problems, root->file, 0,
+                          "has no `install`, so there is no version to choose; leave out @%s",
+                          out->version);
+}
+
+static void read_keys(const struct bf_section *root, const struct bf_strings *passed,
+                      struct bf_harness *out)
+{
+    static const char *const keys[] = {"name",  "command",  "kit",         "env",
+                                       "api",   "version",  "summary",     "install",
+                                       "probe", "untested", "interactive", NULL};
+    bf_section_refuse_unknown(root, keys);
+    out->name = bf_strdup(bf_section_text(root, "name"));
+    if (out->name == NULL || *out->name == '\0')
+        bf_section_fault(root, "name", "is missing; add one, such as \"name: my-agent\"");
+    out->summary = bf_strdup(bf_section_text(root, "summary"));
+    out->untested = bf_strdup(bf_section_text(root, "untested"));
+    out->oracle = out->builtin && bf_same(out->name, "oracle");
+
+    size_t faults = root->problems->faults;
+    out->runs_in_shell = read_command(root, "command", out->name, &out->command);
+    if (out->command.count == 0 && !out->builtin && root->problems->faults == faults)
+        bf_section_fault(root, "command", "is missing; add the command that starts the agent");
+    (void)read_command(root, "interactive", out->name, &out->interactive);
+    (void)read_command(root, "probe", out->name, &out->probe);
+    read_apis(root, &out->apis);
+    read_kit(root, out);
+    bf_variables_read(root, passed, &out->env);
+}
+
+int bf_harness_load(const char *spec, const struct bf_strings *passed, struct bf_harness *out,
+                    struct bf_problems *problems)
+{
+    *out = (struct bf_harness){0};
+    size_t faults = problems->faults;
+    BF_NODE document = {0};
+    struct bf_err err;
+    if (read_source(spec, out, problems) == 0 &&
+        bf_document_parse(BF_YAML, out->text, strlen(out->text), &document, &err) < 0)
+        bf_problems_fault(problems, out->file, document.line, "%s", err.msg);
+    if (problems->faults == faults) {
+        struct bf_section root = bf_section_root(&document, out->file, problems);
+        if (root.map != NULL)
+            read_keys(&root, passed, out);
+    }
+    if (problems->faults == faults)
+        return 0;
+    bf_harness_free(out);
+    return -1;
+}
+
+void bf_harness_arm(const struct bf_harness *harness, struct bf_arm *arm)
+{
+    bf_record_init(&bf_arm_shape, arm);
+    arm->name = bf_strdup(harness->name);
+    arm->harness = bf_strdup(harness->name);
+    arm->version = bf_strdup(harness->version);
+    arm->oracle = harness->oracle;
+    bf_strings_extend(&arm->command, &harness->command);
+    bf_strings_extend(&arm->probe, &harness->probe);
+    arm->env.plain = cJSON_Duplicate(harness->env.plain, true);
+    arm->env.secret = cJSON_Duplicate(harness->env.secret, true);
+}
+
+static bool reads_its_arguments(const char *script)
+{
+    for (const char *dollar = script; (dollar = strchr(dollar, '$')) != NULL; dollar++) {
+        if (strspn(dollar + (dollar[1] == '{' ? 2 : 1), "@*123456789") > 0)
+            return true;
+    }
+    return false;
+}
+
+int bf_harness_add_args(const struct bf_harness *harness, const struct bf_strings *args,
+                        struct bf_arm *arm, struct bf_err *err)
+{
+    if (args->count == 0)
+        return 0;
+    if (arm->command.count == 0)
+        return bf_fail(err, BF_EINPUT, "%s has no command to give args to", harness->name);
+    if (harness->runs_in_shell && !reads_its_arguments(arm->command.items[SHELL_SCRIPT])) {
+        BF_FREE char *copy = bf_strdup(arm->command.items[SHELL_SCRIPT]);
+        const char *script = bf_trim(copy);
+        if (strpbrk(script, "\n;&|#") != NULL)
+            return bf_fail(err, BF_EINPUT,
+                           "the command of %s does not say where args go; put \"$@\" there",
+                           harness->file);
+        BF_FREE char *longer = bf_format("%s \"$@\"", script);
+        bf_replace(&arm->command.items[SHELL_SCRIPT], longer);
+    }
+    bf_strings_extend(&arm->command, args);
+    return 0;
+}
+
+static int install_kit(const struct bf_harness *harness, const char *blobs, struct bf_arm *arm,
+                       struct bf_err *err)
+{
+    BF_KIT kit = {0};
+    if (bf_kit_install(&harness->install, harness->version, &kit, err) < 0 ||
+        bf_kit_share(&kit, blobs, err) < 0)
+        return bf_wrap(err, "the kit of %s", harness->name);
+    bf_replace(&arm->version, kit.version);
+    bf_replace(&arm->kit, kit.blob);
+    return 0;
+}
+
+int bf_harness_pack(const struct bf_harness *harness, const char *blobs, struct bf_arm *arm,
+                    struct bf_err *err)
+{
+    static const struct bf_mending mending = {.line_ends = true, .modes = true};
+    if (harness->kit != NULL && bf_pack_mended(blobs, harness->kit, &mending, &arm->kit, err) < 0)
+        return -1;
+    if (harness->install.pypi != NULL && install_kit(harness, blobs, arm, err) < 0)
+        return -1;
+    const char *texts[] = {harness->text, arm->kit};
+    free(arm->hash);
+    arm->hash = bf_hash_texts(texts, BF_COUNT(texts));
+    return 0;
+}
+
+void bf_harness_free(struct bf_harness *harness)
+{
+    free(harness->name);
+    free(harness->version);
+    free(harness->summary);
+    free(harness->untested);
+    free(harness->file);
+    free(harness->text);
+    free(harness->kit);
+    bf_strings_free(&harness->command);
+    bf_strings_free(&harness->interactive);
+    bf_strings_free(&harness->probe);
+    bf_strings_free(&harness->apis);
+    bf_kit_recipe_free(&harness->install);
+    bf_variables_free(&harness->env);
+    *harness = (struct bf_harness){0};
+}

@@ -1,0 +1,174 @@
+#include "bench/task/dockerfile.h"
+
+#include "base/buffer.h"
+#include "base/files.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+bool bf_is_image_name(const char *text)
+{
+    if (!isalnum((unsigned char)*text))
+        return false;
+    while (isalnum((unsigned char)*text) || (*text != '\0' && strchr("._-/:@[]", *text) != NULL))
+        text++;
+    return *text == '\0';
+}
+
+static size_t length_without_latest(const char *name)
+{
+    return strlen(name) - (bf_ends_with(name, ":latest") ? strlen(":latest") : 0);
+}
+
+bool bf_same_image(const char *a, const char *b)
+{
+    return a != NULL && b != NULL && length_without_latest(a) == length_without_latest(b) &&
+           strncmp(a, b, length_without_latest(a)) == 0;
+}
+
+/* Adds each instruction as one line, without comments. */
+static void split_instructions(const char *text, struct bf_strings *instructions)
+{
+    BF_STRINGS lines = {0};
+    BF_BUFFER joined = {0};
+    bf_strings_split(&lines, text, "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        char *line = bf_trim(lines.items[i]);
+        if (*line == '\0' || *line == '#')
+            continue;
+        bool continues = bf_ends_with(line, "\\");
+        bf_buffer_printf(&joined, "%.*s ", (int)strlen(line) - continues, line);
+        if (!continues || i + 1 == lines.count) {
+            bf_strings_add(instructions, joined.data);
+            bf_buffer_free(&joined);
+        }
+    }
+}
+
+/* A path with no empty or "." parts; "." if that leaves none. */
+static char *tidy_path(const char *path)
+{
+    BF_STRINGS parts = {0};
+    BF_STRINGS kept = {0};
+    bf_strings_split(&parts, path, "/");
+    for (size_t i = 0; i < parts.count; i++) {
+        if (!bf_same(parts.items[i], "."))
+            bf_strings_add(&kept, parts.items[i]);
+    }
+    return kept.count > 0 ? bf_strings_join(&kept, "/") : bf_strdup(".");
+}
+
+/* The path relative to /tests, or NULL if it is elsewhere. */
+static char *under_tests(const char *path)
+{
+    bool inside = bf_same(path, "/tests") || bf_starts_with(path, "/tests/");
+    return inside && strstr(path, "..") == NULL ? tidy_path(path + strlen("/tests")) : NULL;
+}
+
+/* COPY puts a folder's contents into the destination, but a file under its own name, so the
+ * same line keeps the name of one and not of the other. */
+static bool keeps_its_name(const char *context, const char *source, const char *destination)
+{
+    BF_FREE char *place = under_tests(destination);
+    BF_FREE char *path = bf_path_join(context, source);
+    if (place == NULL || strstr(source, "..") != NULL)
+        return false;
+    if (bf_is_folder(path))
+        return bf_same(source, place);
+    if (!bf_is_file(path))
+        return false;
+    if (!bf_ends_with(destination, "/"))
+        return bf_same(source, place);
+    BF_FREE char *joined = bf_path_join(place, bf_path_name(source));
+    BF_FREE char *target = tidy_path(joined);
+    return bf_same(source, target);
+}
+
+static bool read_copy(const char *context, const struct bf_strings *words,
+                      struct bf_dockerfile *out)
+{
+    for (size_t i = 1; i + 1 < words->count; i++) {
+        BF_FREE char *source = tidy_path(words->items[i]);
+        if (!keeps_its_name(context, source, words->items[words->count - 1]))
+            return false;
+        bf_strings_add(&out->copied, source);
+    }
+    return words->count >= 3;
+}
+
+static bool read_chmod(const struct bf_strings *words, struct bf_dockerfile *out)
+{
+    if (words->count < 4 || !bf_same(words->items[1], "chmod"))
+        return false;
+    const char *mode = words->items[2];
+    if (!bf_same(mode, "+x") && !bf_same(mode, "a+x") && !bf_same(mode, "755") &&
+        !bf_same(mode, "0755"))
+        return false;
+    for (size_t i = 3; i < words->count; i++) {
+        BF_FREE char *glob = under_tests(words->items[i]);
+        if (glob == NULL)
+            return false;
+        bf_strings_add(&out->runnable, glob);
+    }
+    return true;
+}
+
+/* The index of the image among a FROM's words, or 0 if they are no FROM. */
+static size_t image_index(const struct bf_strings *words)
+{
+    if (words->count < 2 || strcasecmp(words->items[0], "FROM") != 0)
+        return 0;
+    return words->count > 2 && bf_starts_with(words->items[1], "--") ? 2 : 1;
+}
+
+void bf_dockerfile_read(const char *text, const char *context, struct bf_dockerfile *out)
+{
+    *out = (struct bf_dockerfile){0};
+    BF_STRINGS instructions = {0};
+    split_instructions(text, &instructions);
+    bool plain = true;
+    for (size_t i = 0; i < instructions.count; i++) {
+        BF_STRINGS words = {0};
+        bf_strings_split(&words, instructions.items[i], " \t");
+        plain = plain && words.count > 0 && strpbrk(instructions.items[i], "$\"'`\\;&|<>{") == NULL;
+        if (out->base == NULL && image_index(&words) > 0) {
+            out->base = bf_strdup(words.items[image_index(&words)]);
+            plain = plain && words.count == 2 && !bf_same(out->base, "scratch");
+        } else if (plain && strcasecmp(words.items[0], "COPY") == 0) {
+            plain = read_copy(context, &words, out);
+        } else {
+            plain = plain && strcasecmp(words.items[0], "RUN") == 0 && read_chmod(&words, out);
+        }
+    }
+    out->only_adds_tests = plain && out->base != NULL && out->copied.count > 0;
+}
+
+char *bf_dockerfile_rebase(const char *text, const char *from, const char *to)
+{
+    BF_BUFFER out = {0};
+    BF_FREE char *copy = bf_strdup(text);
+    char *rest = copy;
+    for (const char *line; (line = strsep(&rest, "\n")) != NULL;) {
+        BF_STRINGS words = {0};
+        bf_strings_split(&words, line, " \t");
+        size_t image = image_index(&words);
+        BF_FREE char *changed = NULL;
+        if (image > 0 && bf_same_image(words.items[image], from)) {
+            bf_replace(&words.items[image], to);
+            changed = bf_strings_join(&words, " ");
+        }
+        bf_buffer_printf(&out, "%s%s", changed != NULL ? changed : line, rest != NULL ? "\n" : "");
+    }
+    return bf_buffer_take(&out);
+}
+
+void bf_dockerfile_free(struct bf_dockerfile *dockerfile)
+{
+    free(dockerfile->base);
+    bf_strings_free(&dockerfile->copied);
+    bf_strings_free(&dockerfile->runnable);
+    *dockerfile = (struct bf_dockerfile){0};
+}

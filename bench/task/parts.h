@@ -1,0 +1,24 @@
+/* What the files of bench/task share among themselves. */
+#pragma once
+
+#include "base/section.h"
+#include "bench/task/task.h"
+
+/* Of an instruction, a Dockerfile or pre_artifacts.sh. */
+#define BF_TASK_MAX_TEXT BF_MIB
+
+/* Reads task.toml's values into the draft. */
+void bf_task_read_config(const struct bf_section *root, const struct bf_overrides *overrides,
+                         struct bf_draft *draft);
+/* Decides where both boxes' images come from, once the config is read. */
+void bf_task_choose_images(const char *override, struct bf_draft *draft);
+/* Applies all but the image. */
+void bf_task_apply_overrides(const struct bf_overrides *overrides, struct bf_task *task);
+
+/* Appends a text file of the task, or returns -1 after adding a fault. */
+struct bf_buffer;
+int bf_task_read_text(struct bf_draft *draft, const char *name, struct bf_buffer *out);
+bool bf_task_has(const struct bf_draft *draft, const char *name);
+
+int bf_task_pack_project(struct bf_draft *draft, const char *home, const char *blobs,
+                         struct bf_err *err);

@@ -1,0 +1,160 @@
+#include "bench/task/scripts.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <string.h>
+#include <unistd.h>
+
+#define BOM "\xef\xbb\xbf"
+
+/* A script is mended in memory. A larger one is an installer with a payload, and is left alone. */
+enum { MAX_SCRIPT_BYTES = 64 << 20 };
+
+struct opening {
+    bool bom;
+    bool shebang;
+    bool crlf;
+};
+
+static struct opening read_opening(int fd)
+{
+    char start[4096];
+    ssize_t length = pread(fd, start, sizeof start - 1, 0);
+    start[length > 0 ? length : 0] = '\0';
+    bool bom = bf_starts_with(start, BOM);
+    const char *end = strchr(start, '\n');
+    return (struct opening){.bom = bom,
+                            .shebang = bf_starts_with(start + (bom ? strlen(BOM) : 0), "#!"),
+                            .crlf = end != NULL && end > start && end[-1] == '\r'};
+}
+
+bool bf_has_crlf(const char *path)
+{
+    BF_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd >= 0 && read_opening(fd).crlf;
+}
+
+/* A script with LF line ends may hold CRLF on purpose, as in a patch, so its first line decides. */
+static int add_mended(struct bf_blob_writer *writer, const struct bf_entry *entry, const char *path,
+                      struct opening opening, struct bf_err *err)
+{
+    BF_BUFFER text = {0};
+    if (bf_file_read(path, MAX_SCRIPT_BYTES, &text, err) < 0)
+        return -1;
+    size_t kept = 0;
+    for (size_t i = opening.bom ? strlen(BOM) : 0; i < text.length; i++) {
+        if (!opening.crlf || text.data[i] != '\r' || text.data[i + 1] != '\n')
+            text.data[kept++] = text.data[i];
+    }
+    return bf_blob_add_bytes(writer, entry->name, entry->mode, text.data, kept, err);
+}
+
+static int add_unchanged(struct bf_blob_writer *writer, const struct bf_entry *entry,
+                         const char *path, int fd, struct bf_err *err)
+{
+    if (bf_blob_begin(writer, entry, err) < 0)
+        return -1;
+    char chunk[65536];
+    for (int64_t left = entry->size; left > 0;) {
+        ssize_t length =
+            read(fd, chunk, left < (int64_t)sizeof chunk ? (size_t)left : sizeof chunk);
+        if (length < 0)
+            return bf_fail(err, errno, "read %s", path);
+        if (length == 0)
+            return bf_fail(err, BF_ECONFLICT, "%s changed while it was packed; try again", path);
+        if (bf_blob_write(writer, chunk, (size_t)length, err) < 0)
+            return -1;
+        left -= length;
+    }
+    return 0;
+}
+
+static bool matches_any(const struct bf_strings *globs, const char *name)
+{
+    for (size_t i = 0; globs != NULL && i < globs->count; i++) {
+        if (fnmatch(globs->items[i], name, FNM_PATHNAME) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_within(const char *path, const char *folder)
+{
+    size_t length = strlen(folder);
+    return strncmp(path, folder, length) == 0 && (path[length] == '\0' || path[length] == '/');
+}
+
+static bool is_chosen(const struct bf_strings *only, const char *name)
+{
+    for (size_t i = 0; only != NULL && i < only->count; i++) {
+        if (is_within(name, only->items[i]) || is_within(only->items[i], name))
+            return true;
+    }
+    return only == NULL || only->count == 0;
+}
+
+static int add_file(const struct bf_mending *mending, struct bf_blob_writer *writer,
+                    struct bf_entry entry, const char *path, struct bf_err *err)
+{
+    BF_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0)
+        return bf_fail(err, errno, "read %s", path);
+    struct opening opening = read_opening(fd);
+    bool script = opening.shebang || bf_ends_with(entry.name, ".sh");
+    if (mending->modes) {
+        bool runs = script || (entry.mode & 0111) || matches_any(mending->runnable, entry.name);
+        entry.mode = runs ? 0755 : 0644;
+    }
+    if (mending->line_ends && script && (opening.crlf || opening.bom) &&
+        entry.size <= MAX_SCRIPT_BYTES)
+        return add_mended(writer, &entry, path, opening, err);
+    return add_unchanged(writer, &entry, path, fd, err);
+}
+
+static int add_contents(const struct bf_mending *mending, struct bf_blob_writer *writer,
+                        const char *prefix, const char *folder, struct bf_err *err);
+
+static int mend_entry(void *context, struct bf_blob_writer *writer, const struct bf_entry *found,
+                      const char *path, struct bf_err *err)
+{
+    const struct bf_mending *mending = context;
+    if (!is_chosen(mending->only, found->name))
+        return 0;
+    if (found->type == BF_ENTRY_SYMLINK)
+        return 1;
+    /* The umask of a checkout must not change a task's hash. */
+    struct bf_entry entry = *found;
+    entry.mode &= 0755;
+    if (entry.type == BF_ENTRY_FILE)
+        return add_file(mending, writer, entry, path, err);
+    if (mending->modes)
+        entry.mode = 0755;
+    if (bf_blob_begin(writer, &entry, err) < 0)
+        return -1;
+    return add_contents(mending, writer, entry.name, path, err);
+}
+
+static int add_contents(const struct bf_mending *mending, struct bf_blob_writer *writer,
+                        const char *prefix, const char *folder, struct bf_err *err)
+{
+    return bf_blob_add_folder(writer, prefix, folder, mend_entry, (void *)mending, err);
+}
+
+int bf_pack_mended(const char *blobs, const char *folder, const struct bf_mending *mending,
+                   char **blob, struct bf_err *err)
+{
+    static const struct bf_blob_options limits = {
+        .max_bytes = 32 * BF_GIB, .max_entries = 1000000, .threads = true};
+    BF_BLOB_WRITER *writer = bf_blob_writer_new(blobs, &limits);
+    struct bf_blob packed;
+    if (add_contents(mending, writer, NULL, folder, err) < 0 ||
+        bf_blob_finish(writer, &packed, err) < 0)
+        return bf_wrap(err, "pack %s", folder);
+    bf_replace(blob, packed.name.hex);
+    return 0;
+}
