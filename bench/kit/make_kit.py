@@ -4,10 +4,8 @@ boxfleet runs this as `python3 - FOLDER RECIPE`, with the recipe in JSON. It pri
 version. It exits 2 for a package or version that does not exist, and 3 without the index.
 """
 
-import compileall
 import json
 import os
-import py_compile
 import re
 import shutil
 import subprocess
@@ -67,14 +65,10 @@ def pip_install(kit: Path, arguments: list[str]) -> None:
         "2",
         *arguments,
     ]
-    done = subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, text=True
-    )
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if done.returncode == 0:
         return
-    last_lines = "\n".join(
-        line[-300:] for line in done.stderr.strip().splitlines()[-3:]
-    )
+    last_lines = "\n".join(line[-300:] for line in done.stderr.strip().splitlines()[-3:])
     if "No module named pip" in done.stderr:
         fail(BAD_INPUT, "python3 has no pip; install it (on Debian, python3-pip)")
     if "Retrying (" in done.stderr:
@@ -92,10 +86,7 @@ def installed_version(kit: Path, package: str) -> str:
 def copy_system_libraries(programs: list[Path], kit: Path, into: Path) -> str:
     """Copies the libraries that the programs load from outside the kit. Names the loader."""
     listing = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
-    paths = {
-        Path(path)
-        for path in re.findall(r"(?:=> |^\t)(/.*) \(0x", listing, re.MULTILINE)
-    }
+    paths = {Path(path) for path in re.findall(r"(?:=> |^\t)(/.*) \(0x", listing, re.MULTILINE)}
     into.mkdir()
     for path in sorted(paths):
         if not path.is_relative_to(kit):
@@ -125,9 +116,7 @@ def add_interpreter(kit: Path) -> None:
     # Asked where they were installed, since they may find their libraries by relative paths.
     modules = [standard / path.relative_to(library) for path in library.rglob("*.so")]
     packages = [path for path in kit.rglob("*.so") if not path.is_relative_to(home)]
-    loader = copy_system_libraries(
-        [interpreter, *modules, *packages], kit, home / "system"
-    )
+    loader = copy_system_libraries([interpreter, *modules, *packages], kit, home / "system")
     (kit / "bin").mkdir(exist_ok=True)
     (kit / "bin/python").write_text(LAUNCHER.format(loader=loader))
     (kit / "bin/python").chmod(0o755)
@@ -135,8 +124,9 @@ def add_interpreter(kit: Path) -> None:
 
 def compile_sources(kit: Path) -> None:
     """A kit is read-only and keeps no file times, so its bytecode must not depend on them."""
-    mode = py_compile.PycInvalidationMode.UNCHECKED_HASH
-    compileall.compile_dir(kit, quiet=2, invalidation_mode=mode, stripdir=str(kit))
+    options = ["-qq", "-j0", "--invalidation-mode=unchecked-hash", "-s", str(kit), str(kit)]
+    # Packages ship templates and examples that do not compile, so its exit code says nothing.
+    subprocess.run([sys.executable, "-I", "-m", "compileall", *options], capture_output=True)
 
 
 def remove(kit: Path, pattern: str) -> None:
@@ -165,9 +155,7 @@ def main() -> None:
         f"{package}=={version}" if version else package,
         *recipe.get("with", []),
     ]
-    pip_install(
-        kit, [*([] if recipe.get("python") else ["--no-deps"]), "--", *requirements]
-    )
+    pip_install(kit, [*([] if recipe.get("python") else ["--no-deps"]), "--", *requirements])
     version = installed_version(kit, package)
     drop_install_paths(kit)
     for pattern in recipe.get("remove", []):

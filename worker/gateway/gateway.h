@@ -10,7 +10,7 @@ struct bf_gateway;
 struct bf_session;
 
 struct bf_gateway *bf_gateway_new(uv_loop_t *loop);
-/* Every session must have finished closing. */
+/* Every session must be closed or closing. */
 void bf_gateway_free(struct bf_gateway *gateway);
 
 /* What a session asks of its owner. Texts are valid only during the call. After `over_budget` or

@@ -1,0 +1,387 @@
+"""The gateway's model routes on real sockets, against the scripted provider."""
+
+import json
+import os
+import socket
+import threading
+import time
+from pathlib import Path
+
+import pytest
+from support.common import wait_until
+from support.gateway import KEY, PATHS, REPLY_COST, Gateway
+from support.provider import USAGE, Provider, Reply
+
+each_api = pytest.mark.parametrize("api", PATHS)
+each_form = pytest.mark.parametrize("stream", [False, True], ids=["plain", "stream"])
+
+
+@pytest.fixture
+def gateway(tmp_path, request):
+    gateway = Gateway(tmp_path, **getattr(request, "param", {}))
+    yield gateway
+    assert gateway.close() == 0
+
+
+impatient = pytest.mark.parametrize(
+    "gateway", [{"BOXFLEET_WORKER_PATIENCE": "2"}], indirect=True, ids=["impatient"]
+)
+
+
+def always(**reply):
+    return Provider(script=lambda _: Reply(**reply))
+
+
+def at_first(*replies):
+    """These replies, and then the usual one."""
+    return Provider(script=lambda r: replies[r.number - 1] if r.number <= len(replies) else None)
+
+
+def tokens(traffic):
+    return {kind: traffic.get(kind, 0) for kind in USAGE}
+
+
+def is_check(request):
+    return "Say OK." in json.dumps(request.body)
+
+
+@each_api
+@each_form
+def test_meters_what_the_provider_reports(gateway, api, stream):
+    effort = {
+        "openai-chat": {"reasoning_effort": "high"},
+        "openai-responses": {"reasoning": {"effort": "high"}},
+        "anthropic": {"output_config": {"effort": "high"}},
+    }[api]
+    with at_first(Reply(command="true")) as provider:
+        box = gateway.model_box(provider.url)
+        headers = {"Authorization": "Bearer own", "x-api-key": "own", "Accept-Encoding": "gzip"}
+        assert box.post(api, stream=stream, headers=headers, **effort)[0] == 200
+        status, body = box.post(api, stream=stream)
+        traffic = box.close()
+
+    assert status == 200 and "Done." in body
+    assert tokens(traffic) == provider.tokens() == {k: 2 * v for k, v in USAGE.items()}
+    assert traffic["cost_usd"] == pytest.approx(2 * REPLY_COST)
+    assert (traffic["requests"], traffic["tool_calls"], traffic["effort"]) == (2, 1, "high")
+    assert "unmetered" not in traffic and box.seen() == ["closed"]
+    sent = provider.requests[0]
+    assert (sent.path, sent.key) == (PATHS[api], KEY)
+    assert "own" not in str(sent.headers) and "accept-encoding" not in sent.headers
+    assert [(line["outcome"], line["tokens"]) for line in box.log()] == [("ok", USAGE)] * 2
+
+
+def test_usage_that_the_gateway_asked_for_is_not_shown_to_the_harness(gateway):
+    with Provider() as provider:
+        box = gateway.model_box(provider.url)
+        unasked = box.post(stream=True)[1]
+        asked = box.post(stream=True, stream_options={"include_usage": True})[1]
+    assert "prompt_tokens" not in unasked and unasked.endswith("data: [DONE]\n\n")
+    assert "prompt_tokens" in asked
+
+
+def test_a_stream_is_passed_on_as_it_arrives_and_cut_when_its_route_closes(gateway):
+    gate = threading.Event()
+    with always(gate=gate) as provider:
+        box = gateway.model_box(provider.url)
+        connection = box.send(stream=True)
+        reply = connection.getresponse()
+        assert b"Done." in reply.readline()
+        box.ask("routes")
+        with pytest.raises(Exception, match="IncompleteRead"):
+            reply.read()
+        connection.close()
+        assert box.post() == (None, "")
+        assert box.broken_stream() is None
+        traffic = box.close()
+        gate.set()
+    assert len(provider.requests) == traffic["unmetered"] == 1
+    assert "cost_usd" not in traffic and traffic["estimated_usd"] > 0
+    assert [(line["outcome"], line["tokens"]) for line in box.log()] == [("cut", None)]
+
+
+def test_refuses_other_paths_models_and_tools_without_asking_the_provider(gateway):
+    with Provider() as provider:
+        box = gateway.model_box(provider.url, upstreams={"openai-responses": provider.url})
+        for path in ["/v1/files", "/v1/responses/../files", "/v1/responses/resp_1", "anthropic"]:
+            assert box.post(path)[0] == 404
+        assert box.post("openai-responses", method="GET")[0] == 404
+        status, body = box.post("openai-responses", model="other")
+        assert status == 400 and "may use only m" in json.loads(body)["error"]["message"]
+        assert box.post("openai-responses", tools=[{"type": "web_search"}])[0] == 400
+        assert box.post("openai-responses", raw="{")[0] == 400
+        traffic = box.close()
+    assert provider.requests == [] and traffic["requests"] == 8 and traffic["cost_usd"] == 0
+    assert {line["outcome"] for line in box.log()} == {"refused"}
+
+
+def test_bodies_are_kept_on_request_and_never_hold_the_key(gateway):
+    refusal = Reply(status=400, error={"message": f"bad field; your key is {KEY}"})
+    with at_first(refusal, Reply(text=f"I saw {KEY}"), Reply(text=f"I saw {KEY}")) as provider:
+        box = gateway.model_box(provider.url, keep_bodies=True)
+        answers = [box.post(note="first"), box.post(), box.post(stream=True)]
+        box.close()
+    assert [status for status, _ in answers] == [400, 200, 200]
+    assert [line["reply_body"] for line in box.log()] == [body for _, body in answers]
+    assert json.loads(box.log()[0]["request_body"])["note"] == "first"
+    assert KEY not in str(answers) + "".join(path.read_text() for path in box.folder.iterdir())
+
+
+def test_a_reply_without_usage_has_an_unknown_cost_but_counts_against_the_cap(gateway):
+    with always(usage=None) as provider:
+        box = gateway.model_box(provider.url, max_cost_usd=0.01)
+        assert box.post(padding="x" * 40_000)[0] == 200
+        box.post_later()
+        assert "cap is $0.01" in box.event("budget")["detail"]
+        traffic = box.close()
+    assert len(provider.requests) == 1 and "cost_usd" not in traffic
+    assert (box.log()[0]["metered"], box.log()[0]["cost_usd"]) == (False, None)
+
+
+@pytest.mark.parametrize("cap", [{"max_cost_usd": 2.5 * REPLY_COST}, {"max_requests": 3}], ids=str)
+def test_a_cap_ends_the_step(gateway, cap):
+    with Provider() as provider:
+        box = gateway.model_box(provider.url, **cap)
+        assert [box.post()[0] for _ in range(3)] == [200] * 3
+        assert box.seen() == []
+        box.post_later()
+        box.event("budget")
+        assert box.close()["cost_usd"] == pytest.approx(3 * REPLY_COST)
+    assert len(provider.requests) == 3
+
+
+def test_waits_for_secrets_and_spends_only_its_allowance(gateway):
+    with Provider(key=KEY) as provider:
+        box = gateway.model_box(provider.url, secrets=False, cost_meter="cost")
+        box.ask("allow", amount=REPLY_COST / 2)
+        first = box.post_later()
+        box.event("waiting")
+        box.ask("secrets", secrets={"KEY": KEY})
+        assert first.result()[0] == 200
+        second = box.post_later()
+        box.event("starved")
+        assert len(provider.requests) == 1
+        box.ask("allow", amount=1)
+        assert second.result()[0] == 200
+        assert box.close()["wait_seconds"] > 0
+    assert [name for name in box.seen() if name[0] == "w"] == ["waiting", "working"] * 2
+
+
+def test_totals_outlast_a_killed_worker(gateway, tmp_path):
+    gate = threading.Event()
+    with at_first(Reply(), Reply(gate=gate)) as provider:
+        doomed = Gateway(tmp_path / "doomed")
+        before = doomed.model_box(provider.url)
+        before.post()
+        before.post_later()
+        totals = before.folder / "totals.json"
+        wait_until(lambda: totals.exists() and '"requests":2' in totals.read_text(), "the totals")
+        doomed.process.kill()
+        doomed.close()
+        gate.set()
+        after = gateway.model_box(provider.url, folder=before.folder)
+        after.post()
+        traffic = after.close()
+    assert (traffic["requests"], traffic["unmetered"], traffic["input"]) == (3, 1, 2000)
+    assert traffic["cost_usd"] == pytest.approx(2 * REPLY_COST)
+    assert [line["number"] for line in after.log()] == [1, 3]
+
+
+def test_a_share_of_requests_at_once_holds_across_boxes(gateway):
+    gate = threading.Event()
+    with always(gate=gate) as provider:
+        boxes = [gateway.model_box(provider.url, requests_meter="at once") for _ in range(5)]
+        answers = [box.post_later() for box in boxes]
+        for box in boxes:
+            box.event("waiting")
+        assert provider.requests == []
+        gateway.ask("share", meter="at once", amount=2)
+        wait_until(lambda: len(provider.requests) >= 2, "two requests")
+        gateway.ask("share", meter="at once", amount=2)
+        assert sum("working" in box.seen() for box in boxes) == 2
+        gate.set()
+        assert [answer.result()[0] for answer in answers] == [200] * 5
+
+
+def test_a_share_of_requests_in_a_minute(gateway):
+    with Provider() as provider:
+        box = gateway.model_box(provider.url, rate_meter="rate")
+        gateway.ask("share", meter="rate", amount=2)
+        assert [box.post()[0], box.post()[0]] == [200, 200]
+        third = box.post_later()
+        box.event("waiting")
+        assert len(provider.requests) == 2
+        gateway.ask("share", meter="rate", amount=3)
+        assert third.result()[0] == 200
+
+
+def test_retry_after_holds_every_box_of_the_provider_and_stops_their_clocks(gateway):
+    busy = Reply(status=429, headers={"Retry-After": "2"})
+    with at_first(busy, Reply(status=503)) as provider, Provider() as other:
+        first, second = gateway.model_box(provider.url), gateway.model_box(provider.url)
+        answer = first.post_later(stream=True)
+        first.event("waiting")
+        elsewhere = gateway.model_box(other.url)
+        assert (elsewhere.post()[0], elsewhere.seen()) == (200, [])
+        assert (second.post()[0], answer.result()[0]) == (200, 200)
+        traffic = first.close()
+    start, *later = [request.started for request in provider.requests]
+    assert len(later) == 3 and min(later) - start >= 1.99
+    assert first.seen() == ["waiting", "working", "closed"] and traffic["wait_seconds"] >= 1.9
+    assert traffic["requests"] == 1 and tokens(traffic) == USAGE
+
+
+@impatient
+def test_a_provider_that_stays_down_is_a_fault(gateway):
+    with always(status=500, error={"message": "on fire"}) as provider, socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        failing = gateway.model_box(provider.url)
+        absent = gateway.model_box(f"http://127.0.0.1:{silent.getsockname()[1]}/v1")
+        answers = [failing.post_later(), absent.post_later()]
+        assert "answered 500: on fire" in failing.event("provider")["detail"]
+        assert "refused" in absent.event("provider")["detail"]
+        assert not any(answer.done() for answer in answers)
+
+
+@pytest.mark.parametrize(
+    "gateway", [{"BOXFLEET_WORKER_PATIENCE": "8"}], indirect=True, ids=["impatient"]
+)
+def test_a_500_that_only_one_request_gets_goes_to_the_harness(gateway):
+    poison = Reply(status=500, headers={"Retry-After-Ms": "1"})
+    with Provider(script=lambda r: poison if "poison" in r.body else None) as provider:
+        box = gateway.model_box(provider.url)
+        assert box.post(poison=True)[0] == 500
+    assert box.broken_stream() is None and "provider" not in box.seen()
+    assert sum(map(is_check, provider.requests)) == 1
+
+
+ACCOUNT_REFUSALS = [
+    (401, {"message": f"Incorrect API key provided: {KEY}"}),
+    (402, {"message": "Insufficient Balance"}),
+    (403, {"message": "Country not supported"}),
+    (404, {"type": "not_found_error", "message": "model: m"}),
+    (400, {"message": "Model Not Exist"}),
+    (400, {"message": "Your credit balance is too low to access the API"}),
+    (429, {"code": "insufficient_quota", "message": "You exceeded your current quota"}),
+]
+
+
+def test_a_refused_key_account_or_model_stops_the_run(gateway):
+    for status, error in ACCOUNT_REFUSALS:
+        with always(status=status, error=error) as provider:
+            box = gateway.model_box(provider.url)
+            answer = box.post_later()
+            detail = box.event("provider_refused")["detail"]
+            assert error["message"].replace(KEY, "*" * len(KEY)) in detail
+            assert len(provider.requests) <= 2 and not answer.done()
+            box.close()
+
+
+@each_api
+def test_a_refusal_that_the_request_caused_goes_to_the_harness(gateway, api):
+    caused = [
+        (400, {"code": "context_length_exceeded", "message": "maximum context length is 8"}),
+        (500, {"message": "the request exceeds the available context size"}),
+        (429, {"message": "Request too large for m on tokens per min"}),
+        (400, {"message": "Unknown parameter: 'your credit balance is too low'"}),
+        (401, {"message": "OAuth authentication is not supported"}),
+        (403, {"message": "Your input was flagged"}),
+        (404, {"message": "Previous response not found"}),
+    ]
+    with Provider(script=lambda r: "cause" in r.body and Reply(**r.body["cause"])) as provider:
+        box = gateway.model_box(provider.url)
+        assert box.post(api)[0] == 200
+        for status, error in caused:
+            answer = box.post(api, cause={"status": status, "error": error})
+            assert (answer[0], json.loads(answer[1])["error"]) == (status, error)
+        assert box.broken_stream() is None
+        assert tokens(box.close()) == provider.tokens()
+    assert box.seen() == ["closed"]
+
+
+@each_api
+def test_a_broken_stream_counts_against_the_provider_until_a_good_reply(gateway, api):
+    with at_first(Reply(broken=True)) as provider:
+        box = gateway.model_box(provider.url)
+        status, body = box.post(api, stream=True)
+        assert status is None and "data:" in body
+        assert "broke off" in box.broken_stream()
+        assert box.post(api, stream=True)[0] == 200
+        assert box.broken_stream() is None
+        traffic = box.close()
+    assert tokens(traffic) == USAGE and traffic["unmetered"] == 1
+    assert [line["outcome"] for line in box.log()] == ["broken", "ok"]
+
+
+def test_a_plain_reply_that_breaks_off_is_asked_for_again(gateway):
+    with at_first(Reply(broken=True)) as provider:
+        box = gateway.model_box(provider.url)
+        assert json.loads(box.post()[1])["choices"][0]["message"]["content"] == "Done."
+        assert box.close()["unmetered"] == 1
+
+
+def test_leaving_a_stream_earns_no_retry_and_dodges_no_cost(gateway):
+    gate = threading.Event()
+    with at_first(Reply(gate=gate), Reply(gate=gate, broken=True)) as provider:
+        box = gateway.model_box(provider.url)
+        for _ in range(2):
+            connection = box.send(stream=True)
+            connection.getresponse().close()
+            connection.close()
+        box.post()
+        gate.set()
+        wait_until(lambda: len(box.log()) == 3, "all three to end")
+        assert box.broken_stream() is None
+        traffic = box.close()
+    assert traffic["input"] // USAGE["input"] + traffic["unmetered"] == 3
+
+
+def test_goes_through_the_users_proxy(gateway):
+    with Provider() as proxy, Provider() as direct:
+        proxies = {"http": f"http://127.0.0.1:{proxy.port}", "no": "127.0.0.1"}
+        secrets = {"boxfleet:proxies": json.dumps(proxies)}
+        assert gateway.model_box("http://models.invalid/v1", secrets).post()[0] == 200
+        assert gateway.model_box(direct.url, secrets).post()[0] == 200
+    assert [r.path for r in proxy.requests] == ["http://models.invalid/v1/chat/completions"]
+    assert len(direct.requests) == 1
+
+
+def test_a_box_holds_only_so_many_descriptors(gateway):
+    with Provider() as provider:
+        greedy, other = gateway.model_box(provider.url), gateway.model_box(provider.url)
+        assert other.post()[0] == 200
+        descriptors = Path(f"/proc/{gateway.process.pid}/fd")
+        before = len(os.listdir(descriptors))
+        sockets = [socket.create_connection(("127.0.0.1", greedy.port), 60) for _ in range(200)]
+        assert sockets[-1].recv(1) == b""
+        assert len(os.listdir(descriptors)) <= before + 64
+        assert other.post()[0] == 200
+        for held in sockets:
+            held.close()
+        wait_until(lambda: greedy.post()[0] == 200, "its connections to be given back")
+
+
+def test_a_box_holds_only_so_much_memory(gateway):
+    with Provider() as provider:
+        box = gateway.model_box(provider.url, secrets=False)
+        assert box.post(padding="x" * (33 << 20))[0] == 413
+        status, body = box.post(padding=[0] * 600_000)
+        assert status == 400 and "JSON values" in body
+        answers = []
+        for _ in range(3):
+            answers.append(box.post_later(padding="x" * (22 << 20)))
+        refused = wait_until(lambda: [a.result()[0] for a in answers if a.done()], "a refusal")
+        box.ask("secrets", secrets={})
+        assert refused[0] == 429 and 200 in [answer.result()[0] for answer in answers]
+
+
+def test_a_box_that_does_not_read_holds_the_provider_back(gateway):
+    with always(text="x" * 100_000, pieces=600) as provider:
+        box = gateway.model_box(provider.url)
+        connection = box.send(stream=True)
+        reply = connection.getresponse()
+        time.sleep(1)  # without back-pressure, time enough to take in all 60 MB
+        assert box.log() == []
+        assert len(reply.read()) > 60_000_000
+        connection.close()
+        assert tokens(box.close()) == USAGE

@@ -1,0 +1,116 @@
+/* A message may quote the request, so its words never count against the provider by themselves. */
+#include "worker/gateway/blame.h"
+
+#include "base/text.h"
+#include "base/units.h"
+#include "worker/gateway/foreign_json.h"
+
+#include <curl/curl.h>
+#include <string.h>
+
+static const char *const account_codes[] = {"insufficient_quota",
+                                            "billing_error",
+                                            "billing_hard_limit_reached",
+                                            "billing_not_active",
+                                            "budget_exceeded",
+                                            "account_deactivated",
+                                            NULL};
+static const char *const access_codes[] = {"invalid_api_key", "authentication_error",
+                                           "model_not_found", NULL};
+static const char *const busy_codes[] = {"rate_limit_error", "rate_limit_exceeded", "slow_down",
+                                         "too_many_requests", NULL};
+static const char *const down_codes[] = {"overloaded_error",
+                                         "api_error",
+                                         "timeout_error",
+                                         "server_error",
+                                         "server_is_overloaded",
+                                         "internal_error",
+                                         "service_unavailable_error",
+                                         "InternalServerError",
+                                         NULL};
+
+/* Some servers say these with a 429 or a 500, though no wait would help. */
+static const char *const too_long_words[] = {"context length",    "context size",
+                                             "context window",    "prompt is too long",
+                                             "request too large", NULL};
+/* And some say these with a 400. */
+static const char *const refusal_words[] = {
+    "not exist",     "not found",  "valid model",    "unknown model",
+    "no such model", "model name", "credit balance", "insufficient",
+    "usage limit",   "quota",      "billing",        "api key",
+    "been disabled", NULL};
+
+cJSON *bf_error_in_body(const struct bf_buffer *body)
+{
+    struct bf_err ignored;
+    BF_JSON *json = bf_foreign_json_parse(bf_buffer_text(body), body->length, &ignored);
+    if (bf_json_get(json, "error") != NULL)
+        return cJSON_DetachItemFromObjectCaseSensitive(json, "error");
+    if (bf_json_text(json, "message") != NULL)
+        return BF_TAKE(json);
+    return cJSON_CreateString(bf_buffer_text(body));
+}
+
+const char *bf_error_message(const cJSON *error)
+{
+    const char *message =
+        cJSON_IsString(error) ? error->valuestring : bf_json_text(error, "message");
+    return message != NULL && message[0] != '\0' ? message : "(no message)";
+}
+
+static bool has_code(const cJSON *error, const char *const *codes)
+{
+    for (; *codes != NULL; codes++) {
+        if (bf_same(bf_json_text(error, "code"), *codes) ||
+            bf_same(bf_json_text(error, "type"), *codes))
+            return true;
+    }
+    return false;
+}
+
+static bool has_words(const cJSON *error, const char *const *phrases)
+{
+    while (*phrases != NULL && strcasestr(bf_error_message(error), *phrases) == NULL)
+        phrases++;
+    return *phrases != NULL;
+}
+
+int bf_error_status(const cJSON *error)
+{
+    int64_t code = bf_json_integer(error, "code", 0);
+    if (code >= 400 && code <= 599)
+        return (int)code;
+    if (has_code(error, busy_codes))
+        return 429;
+    return has_code(error, down_codes) ? 503 : 400;
+}
+
+enum bf_blame bf_blame(int status, const cJSON *error)
+{
+    if (status == 402 || has_code(error, account_codes))
+        return BF_BLAME_ACCOUNT;
+    if (status == 401 || has_code(error, access_codes))
+        return BF_BLAME_ACCESS;
+    if (has_words(error, too_long_words))
+        return BF_BLAME_REQUEST;
+    if (status == 408 || status == 425 || status == 429 || (status >= 500 && status != 501))
+        return BF_BLAME_TROUBLE;
+    bool about_the_body = status == 400 || status == 409 || status == 413 || status == 422;
+    return about_the_body && !has_words(error, refusal_words) ? BF_BLAME_REQUEST : BF_BLAME_UNCLEAR;
+}
+
+int64_t bf_retry_after_ms(const struct bf_http_reply *reply, int64_t wall_ms)
+{
+    struct bf_err ignored;
+    double number;
+    const char *text = bf_http_header(reply, "retry-after-ms");
+    if (text != NULL && bf_parse_number(text, 0, 1e12, &number, &ignored) == 0)
+        return (int64_t)number;
+    text = bf_http_header(reply, "retry-after");
+    if (text == NULL)
+        return 0;
+    if (bf_parse_number(text, 0, 1e9, &number, &ignored) == 0)
+        return (int64_t)(number * 1000);
+    int64_t until_ms = (int64_t)curl_getdate(text, NULL) * 1000;
+    return until_ms > wall_ms ? until_ms - wall_ms : 0;
+}

@@ -1,0 +1,30 @@
+/* An attempt's totals. A reply without usage is charged an estimate, which counts against caps but
+ * is never shown as a cost. No I/O. */
+#pragma once
+
+#include "proto/result.h"
+#include "worker/gateway/reading.h"
+
+struct bf_ledger {
+    struct bf_traffic traffic;
+    int64_t metered;  /* replies with usage */
+    double known_usd; /* traffic.cost_usd, but 0 where that is not known */
+    double estimated_usd;
+    double cached_share; /* of the last metered input */
+    int64_t under_way;   /* requests, and the estimate for them: charged if the worker dies */
+    double under_way_usd;
+};
+
+/* Starts from what bf_ledger_print gave, or from nothing. */
+void bf_ledger_init(struct bf_ledger *ledger, const char *saved, bool priced);
+char *bf_ledger_print(const struct bf_ledger *ledger);
+void bf_ledger_free(struct bf_ledger *ledger);
+
+/* All that counts against caps. */
+double bf_ledger_spent(const struct bf_ledger *ledger);
+
+/* A request goes out. Returns the estimate for its input, which bf_ledger_end takes back. */
+double bf_ledger_begin(struct bf_ledger *ledger, const struct bf_price *price, size_t body_bytes);
+/* `reading` is NULL where the provider did no work. */
+void bf_ledger_end(struct bf_ledger *ledger, const struct bf_price *price, double estimate,
+                   const struct bf_reading *reading);

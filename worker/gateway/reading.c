@@ -1,0 +1,178 @@
+#include "worker/gateway/reading.h"
+
+#include "base/text.h"
+#include "worker/gateway/foreign_json.h"
+
+#include <math.h>
+#include <string.h>
+
+#define MAX_TOKENS 1e10 /* in one reply; keeps sums far from overflow */
+
+static int64_t tokens(const cJSON *object, const char *key, int64_t fallback)
+{
+    double count = bf_json_number(object, key, -1);
+    return count >= 0 && count <= MAX_TOKENS ? (int64_t)count : fallback;
+}
+
+/* Both of OpenAI's APIs count cached tokens within the input. */
+static void read_openai_usage(struct bf_reading *reading, const cJSON *json)
+{
+    bool chat = reading->api == BF_API_CHAT;
+    const cJSON *details =
+        bf_json_get(json, chat ? "prompt_tokens_details" : "input_tokens_details");
+    struct bf_usage usage = {
+        .input = tokens(json, chat ? "prompt_tokens" : "input_tokens", -1),
+        .output = tokens(json, chat ? "completion_tokens" : "output_tokens", -1),
+        .cached = tokens(details, "cached_tokens", tokens(json, "prompt_cache_hit_tokens", 0)),
+        .cache_write =
+            tokens(details, "cache_write_tokens", tokens(json, "cache_creation_input_tokens", 0)),
+    };
+    if (usage.input < 0 || usage.output < 0)
+        return;
+    if (usage.input < usage.cached + usage.cache_write)
+        usage.input = usage.cached + usage.cache_write;
+    reading->usage = usage;
+    reading->metered = true;
+}
+
+/* Anthropic's three kinds of input are disjoint, and a later count replaces an earlier one. */
+static void read_anthropic_usage(struct bf_reading *reading, const cJSON *json, bool final)
+{
+    struct bf_usage *usage = &reading->usage;
+    int64_t fresh = tokens(json, "input_tokens", usage->input - usage->cached - usage->cache_write);
+    usage->cached = tokens(json, "cache_read_input_tokens", usage->cached);
+    usage->cache_write = tokens(json, "cache_creation_input_tokens", usage->cache_write);
+    usage->input = fresh + usage->cached + usage->cache_write;
+    usage->output = tokens(json, "output_tokens", usage->output);
+    reading->metered |= final && tokens(json, "output_tokens", -1) >= 0;
+}
+
+static void note_error(struct bf_reading *reading, const cJSON *error)
+{
+    if (reading->error == NULL && (cJSON_IsObject(error) || cJSON_IsString(error)))
+        reading->error = cJSON_Duplicate(error, true);
+}
+
+static bool is_tool_call(const cJSON *item)
+{
+    const char *type = bf_json_text(item, "type");
+    return type != NULL && (bf_same(type, "tool_use") || bf_ends_with(type, "_call"));
+}
+
+static void count_tool_calls(struct bf_reading *reading, const cJSON *items)
+{
+    const cJSON *item;
+    cJSON_ArrayForEach(item, items)
+        reading->tool_calls += is_tool_call(item);
+}
+
+/* A streamed call has its name in its first piece only. */
+static void read_chat(struct bf_reading *reading, const cJSON *json, const char *message_key)
+{
+    const cJSON *choice, *call;
+    cJSON_ArrayForEach(choice, bf_json_get(json, "choices")) {
+        const char *finish = bf_json_text(choice, "finish_reason");
+        reading->ended |= finish != NULL && finish[0] != '\0';
+        note_error(reading, bf_json_get(choice, "error"));
+        cJSON_ArrayForEach(call, bf_json_get(bf_json_get(choice, message_key), "tool_calls")) {
+            const cJSON *function = bf_json_get(call, "function");
+            const char *name =
+                bf_json_text(function != NULL ? function : bf_json_get(call, "custom"), "name");
+            reading->tool_calls += name != NULL && name[0] != '\0';
+        }
+    }
+    read_openai_usage(reading, bf_json_get(json, "usage"));
+}
+
+static void read_responses_event(struct bf_reading *reading, const cJSON *event, const char *type)
+{
+    if (bf_same(type, "response.output_item.done"))
+        reading->tool_calls += is_tool_call(bf_json_get(event, "item"));
+    if (!bf_same(type, "response.completed") && !bf_same(type, "response.incomplete") &&
+        !bf_same(type, "response.failed"))
+        return;
+    const cJSON *response = bf_json_get(event, "response");
+    reading->ended = true;
+    note_error(reading, bf_json_get(response, "error"));
+    read_openai_usage(reading, bf_json_get(response, "usage"));
+    if (reading->tool_calls == 0)
+        count_tool_calls(reading, bf_json_get(response, "output"));
+}
+
+static void read_anthropic_event(struct bf_reading *reading, const cJSON *event, const char *type)
+{
+    if (bf_same(type, "message_start"))
+        read_anthropic_usage(reading, bf_json_get(bf_json_get(event, "message"), "usage"), false);
+    else if (bf_same(type, "message_delta"))
+        read_anthropic_usage(reading, bf_json_get(event, "usage"), true);
+    else if (bf_same(type, "content_block_start"))
+        reading->tool_calls += is_tool_call(bf_json_get(event, "content_block"));
+    reading->ended |= bf_same(type, "message_stop");
+}
+
+bool bf_reading_line(struct bf_reading *reading, const char *line, size_t length)
+{
+    const size_t field = strlen("data:");
+    if (length <= field || memcmp(line, "data:", field) != 0)
+        return false;
+    struct bf_err ignored;
+    BF_JSON *event = bf_foreign_json_parse(line + field, length - field, &ignored);
+    if (event == NULL) {
+        reading->ended |= length < 20 && memmem(line, length, "[DONE]", strlen("[DONE]")) != NULL;
+        return false;
+    }
+
+    const char *type = bf_json_text(event, "type");
+    reading->events++;
+    note_error(reading, bf_json_get(event, "error"));
+    if (bf_same(type, "error"))
+        note_error(reading, event);
+    if (reading->api == BF_API_CHAT)
+        read_chat(reading, event, "delta");
+    else if (reading->api == BF_API_RESPONSES)
+        read_responses_event(reading, event, type);
+    else
+        read_anthropic_event(reading, event, type);
+    return cJSON_IsObject(bf_json_get(event, "usage")) && reading->error == NULL &&
+           cJSON_GetArraySize(bf_json_get(event, "choices")) == 0;
+}
+
+void bf_reading_plain(struct bf_reading *reading, const char *text, size_t length)
+{
+    struct bf_err ignored;
+    BF_JSON *json = bf_foreign_json_parse(text, length, &ignored);
+    reading->ended = cJSON_IsObject(json);
+    reading->events = (int64_t)length / 4; /* as a stream's, about the tokens that it holds */
+    note_error(reading, bf_json_get(json, "error"));
+    if (reading->api == BF_API_CHAT) {
+        read_chat(reading, json, "message");
+    } else if (reading->api == BF_API_RESPONSES) {
+        count_tool_calls(reading, bf_json_get(json, "output"));
+        read_openai_usage(reading, bf_json_get(json, "usage"));
+    } else {
+        count_tool_calls(reading, bf_json_get(json, "content"));
+        read_anthropic_usage(reading, bf_json_get(json, "usage"), true);
+    }
+}
+
+void bf_reading_reset(struct bf_reading *reading)
+{
+    cJSON_Delete(reading->error);
+    *reading = (struct bf_reading){.api = reading->api};
+}
+
+double bf_usage_cost(const struct bf_usage *usage, const struct bf_price *price)
+{
+    struct bf_price each = *price;
+    if (price->long_after > 0 && usage->input > price->long_after)
+        each = (struct bf_price){.input = price->long_input,
+                                 .output = price->long_output,
+                                 .cached = price->long_cached,
+                                 .cache_write = price->long_cache_write};
+    double fresh = (double)(usage->input - usage->cached - usage->cache_write);
+    return (fresh * each.input + (double)usage->output * each.output +
+            (double)usage->cached * (isnan(each.cached) ? each.input : each.cached) +
+            (double)usage->cache_write *
+                (isnan(each.cache_write) ? each.input : each.cache_write)) /
+           1e6;
+}
