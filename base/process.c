@@ -83,7 +83,8 @@ static int start(const struct bf_process *process, int *const ours[2], pid_t *pi
     BF_CLOSE int errors = ends[1][1];
     *ours[0] = ends[0][0];
     *ours[1] = ends[1][0];
-    const int stdio[] = {input, process->out_fd > 0 ? process->out_fd : out, errors};
+    const int stdio[] = {process->in_fd > 0 ? process->in_fd : input,
+                         process->out_fd > 0 ? process->out_fd : out, errors};
     return failure != 0 ? failure : spawn(process, stdio, pid);
 }
 

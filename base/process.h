@@ -11,6 +11,7 @@ struct bf_process {
     const char *dir;         /* NULL for ours */
     const void *input;       /* its whole stdin */
     size_t input_length;
+    int in_fd;              /* above 0: its stdin, in place of `input` */
     int out_fd;             /* above 0: its stdout goes there, not into `out` */
     size_t max_output;      /* for each of out and errors; 0 for 64 MiB */
     double timeout_seconds; /* 0 for none */

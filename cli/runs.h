@@ -9,10 +9,29 @@
  * process's environment. Gives the manifest a name, uid, format, version and time if it has none.
  */
 int bf_runs_submit(struct bf_client *client, struct bf_manifest *manifest, struct bf_err *err);
-/* Shows progress on stderr until the run is done or stopped, and handles Ctrl-C. */
+/* Sends the secrets again and lets the run go on. `options` is NULL or bf_change_resume's body. */
+int bf_runs_resume(struct bf_client *client, const char *run, const cJSON *options,
+                   struct bf_err *err);
+/* Posts to one of the run's routes, such as "/cancel". body and reply may be NULL. */
+int bf_runs_post(struct bf_client *client, const char *run, const char *route, const cJSON *body,
+                 cJSON **reply, struct bf_err *err);
+/* "/v1/runs/RUN" and the rest, for the caller to free. */
+char *bf_runs_path(const char *run, const char *rest);
+
+/* Shows progress on stderr until the run is done or stopped. The first Ctrl-C lets running trials
+ * finish, and the second cancels them. */
 int bf_runs_follow(struct bf_client *client, const char *run, struct bf_err *err);
+/* The same for an onlooker, who changes nothing. */
+int bf_runs_watch(struct bf_client *client, const char *run, struct bf_err *err);
 /* Prints what `run` ends with, or the results as JSON. Returns the exit code, or -1. */
 int bf_runs_close(struct bf_client *client, const char *run, bool json, struct bf_err *err);
+
+/* Follows the run and closes it; with --detach, only prints its name. Returns as above. */
+int bf_runs_attend(struct bf_client *client, const char *run, const struct bf_arguments *arguments,
+                   struct bf_err *err);
+/* Prints the results as one JSON document. `visit`, which may be NULL, sees each trial too. */
+int bf_runs_print_json(struct bf_client *client, const cJSON *status, bf_trial_visit *visit,
+                       void *context, struct bf_err *err);
 
 /* {"run", "state": "running|done|stopped", "reason", "detail", "waiting", ...}, or NULL. */
 cJSON *bf_runs_status(struct bf_client *client, const char *run, struct bf_err *err);
@@ -21,6 +40,9 @@ int bf_runs_manifest(struct bf_client *client, const char *run, struct bf_manife
 /* Visits every trial in the drawn order, without holding them all. */
 int bf_runs_trials(struct bf_client *client, const char *run, bf_trial_visit *visit, void *context,
                    struct bf_err *err);
+/* Only those that changed after a status's "seq". */
+int bf_runs_trials_after(struct bf_client *client, const char *run, int64_t seq,
+                         bf_trial_visit *visit, void *context, struct bf_err *err);
 /* name is a trial's id, or RUN/TASK/ARM/REPEAT. The caller frees *run, which may be NULL. */
 int bf_runs_trial(struct bf_client *client, const char *name, struct bf_trial *out, char **run,
                   struct bf_err *err);

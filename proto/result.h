@@ -49,9 +49,10 @@ struct bf_traffic {
     int64_t cached;
     int64_t cache_write;
     int64_t output;
-    double cost_usd;     /* NaN where not known */
-    double wait_seconds; /* for the provider's and the run's rate limits */
-    char *effort;        /* as it was last sent */
+    double cost_usd;      /* NaN where not known */
+    double estimated_usd; /* for the unmetered; charged to caps, never shown as cost */
+    double wait_seconds;  /* for the provider's and the run's rate limits */
+    char *effort;         /* as it was last sent */
 };
 
 /* The infrastructure's doing, never the box's. Only a fault is retried. */

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "bench/run/manifest.h"
+#include "proto/job.h"
 
 /* The names of a run's meters. bf_agent_add uses each only if the settings give its limit. */
+#define BF_METER_PARALLEL "parallel"
 #define BF_METER_COST "cost"
 #define BF_METER_REQUESTS "requests"
 #define BF_METER_RATE "rate"
@@ -16,12 +18,12 @@ void bf_agent_mount_kit(const struct bf_arm *arm, struct bf_template *template);
  * the settings' package indexes, with the variables that programs read. */
 void bf_agent_open_routes(const struct bf_settings *settings, const struct bf_strings *hosts,
                           struct bf_template *template, struct bf_step *step);
-/* Adds the arm's kit and model route, the steps that put the instruction and /logs in place and
+/* Adds the arm's kit and model route, the steps that put the instruction in place and
  * probe the kit, and last the step "agent", which it returns. The caller gives that step its time
- * limit, network and the like, and sets BOXFLEET_REPEAT. user may be NULL. */
+ * limit, network and the like, and sets BOXFLEET_REPEAT. user may be NULL. /logs must be there
+ * by then: see bf_compose_logs. */
 struct bf_step *bf_agent_add(const struct bf_arm *arm, const struct bf_settings *settings,
                              const char *instruction, const char *user,
                              struct bf_template *template);
 /* Adds the meters that the settings call for to a submission. */
-struct bf_submission;
 void bf_agent_add_meters(const struct bf_settings *settings, struct bf_submission *submission);

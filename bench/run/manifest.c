@@ -116,6 +116,7 @@ static const struct bf_field manifest_fields[] = {
     BF_FIELD_LIST(bf_manifest, tasks, task_count, &bf_task_shape),
     BF_FIELD_LIST(bf_manifest, arms, arm_count, &bf_arm_shape),
     BF_FIELD(bf_manifest, imported, BF_TEXT),
+    BF_FIELD(bf_manifest, imported_files, BF_TEXTS),
 };
 const struct bf_shape bf_manifest_shape = BF_SHAPE(bf_manifest, manifest_fields);
 
@@ -126,6 +127,12 @@ void bf_manifest_free(struct bf_manifest *manifest)
 
 void bf_manifest_blobs(const struct bf_manifest *manifest, struct bf_strings *blobs)
 {
+    /* An import keeps the names of its tasks' blobs, but not the blobs. */
+    if (manifest->imported != NULL) {
+        bf_strings_add(blobs, manifest->imported);
+        bf_strings_extend(blobs, &manifest->imported_files);
+        return;
+    }
     for (size_t i = 0; i < manifest->task_count; i++) {
         const struct bf_task *task = &manifest->tasks[i];
         bf_image_blobs(&task->environment.image, blobs);
@@ -138,6 +145,4 @@ void bf_manifest_blobs(const struct bf_manifest *manifest, struct bf_strings *bl
     for (size_t i = 0; i < manifest->arm_count; i++)
         if (manifest->arms[i].kit != NULL)
             bf_strings_add(blobs, manifest->arms[i].kit);
-    if (manifest->imported != NULL)
-        bf_strings_add(blobs, manifest->imported);
 }

@@ -5,6 +5,7 @@
 #include "proto/template.h"
 
 #define BF_MANIFEST_FORMAT 1
+#define BF_MAX_RUN_TRIALS 250000
 
 /* Where things are in a trial's box. */
 #define BF_KIT_PATH "/boxfleet/kit"
@@ -130,11 +131,14 @@ struct bf_manifest {
     size_t arm_count;
     /* An imported run has no jobs. This blob's "trials.jsonl" has a bf_trial on each line. */
     char *imported;
+    struct bf_strings imported_files; /* the blobs that those trials name */
 };
 
 extern const struct bf_shape bf_task_shape, bf_arm_shape, bf_settings_shape, bf_manifest_shape;
 
 #define BF_MANIFEST BF_AUTO(bf_manifest_free) struct bf_manifest
 void bf_manifest_free(struct bf_manifest *manifest);
+/* Refuses, with BF_EINPUT or BF_ELIMIT, one that no run could be made of. */
+int bf_manifest_check(const struct bf_manifest *manifest, struct bf_err *err);
 /* Adds each blob that the manifest names. */
 void bf_manifest_blobs(const struct bf_manifest *manifest, struct bf_strings *blobs);

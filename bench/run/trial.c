@@ -47,6 +47,7 @@ static const struct bf_field trial_fields[] = {
     BF_FIELD(bf_trial, patch_bytes, BF_MAYBE),
     BF_FIELD(bf_trial, touched, BF_FLAG),
     BF_FIELD(bf_trial, earlier_grades, BF_ANY),
+    BF_FIELD(bf_trial, jobs, BF_TEXTS),
     BF_FIELD(bf_trial, files, BF_ANY),
 };
 const struct bf_shape bf_trial_shape = BF_FULL_SHAPE(bf_trial, trial_fields);
@@ -54,4 +55,9 @@ const struct bf_shape bf_trial_shape = BF_FULL_SHAPE(bf_trial, trial_fields);
 void bf_trial_free(struct bf_trial *trial)
 {
     bf_record_free(&bf_trial_shape, trial);
+}
+
+bool bf_trial_finished(const struct bf_trial *trial)
+{
+    return trial->outcome == BF_PASS || trial->outcome == BF_FAIL || trial->outcome == BF_ERRORED;
 }

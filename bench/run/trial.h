@@ -48,10 +48,11 @@ struct bf_trial {
     double discarded_cost_usd;
     double patch_bytes;
     bool touched;
-    cJSON *earlier_grades; /* after `regrade`: [{"outcome", "reason", "reward"}], oldest first */
-    /* What it kept: name -> {"blob", "file"}, where "file" is absent for a whole folder. The names
-     * are patch, changes, agent_log, verifier_log, setup_log, requests, agent (/logs/agent),
-     * verifier (/logs/verifier), and artifacts/FOLDER for what belongs in that folder. */
+    cJSON *earlier_grades;  /* after `regrade`: [{"outcome", "reason", "reward"}], oldest first */
+    struct bf_strings jobs; /* the ids of its agent's job and, if it has one, its verifier's */
+    /* What it kept, by name. {"blob", "file"} for the single files patch, changes_patch, agent_log,
+     * verifier_log, setup_log and requests; {"blob"} for changes and for the folders
+     * agent, verifier and artifacts/logs/artifacts; {"blob", "entry"} for other artifacts/PATH. */
     cJSON *files;
 };
 
@@ -60,6 +61,8 @@ extern const char *const bf_outcome_names[];
 
 #define BF_TRIAL BF_AUTO(bf_trial_free) struct bf_trial
 void bf_trial_free(struct bf_trial *trial);
+/* Whether it came to a pass, a failure or an error. */
+bool bf_trial_finished(const struct bf_trial *trial);
 
 /* The trial is valid only during the call. */
 typedef void bf_trial_visit(void *context, const struct bf_trial *trial);

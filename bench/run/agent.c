@@ -1,0 +1,138 @@
+#include "bench/run/agent.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "bench/run/compose.h"
+#include "bench/run/layout.h"
+#include "proto/job.h"
+
+#include <string.h>
+
+enum { KIT_PROBE_SECONDS = 120 };
+
+void bf_agent_box(const struct bf_task *task, struct bf_template *out)
+{
+    bf_compose_box(task, &task->environment, out);
+}
+
+void bf_agent_mount_kit(const struct bf_arm *arm, struct bf_template *template)
+{
+    if (arm->kit != NULL)
+        *BF_APPEND(template->mounts, template->mount_count) =
+            (struct bf_mount){.blob = bf_strdup(arm->kit), .path = bf_strdup(BF_KIT_PATH)};
+}
+
+static void open_packages(const struct bf_settings *settings, struct bf_template *template,
+                          struct bf_step *step)
+{
+    struct bf_route *route = bf_compose_route(template, step, BF_ROUTE_PACKAGES);
+    bf_strings_extend(&route->ecosystems, &settings->packages);
+    bf_strings_extend(&route->allow_packages, &settings->allow_packages);
+    if (bf_strings_has(&settings->packages, "pypi")) {
+        BF_FREE char *url = bf_format("http://127.0.0.1:%d/pypi/simple/", (int)route->port);
+        bf_compose_set(&step->env, "PIP_INDEX_URL", url);
+        bf_compose_set(&step->env, "UV_DEFAULT_INDEX", url);
+        bf_compose_set(&step->env, "PIP_DISABLE_PIP_VERSION_CHECK", "1");
+    }
+    if (bf_strings_has(&settings->packages, "npm")) {
+        BF_FREE char *url = bf_format("http://127.0.0.1:%d/npm/", (int)route->port);
+        bf_compose_set(&step->env, "npm_config_registry", url);
+        /* Otherwise the loopback address would come back in package-lock.json. */
+        bf_compose_set(&step->env, "npm_config_omit_lockfile_registry_resolved", "true");
+        bf_compose_set(&step->env, "npm_config_audit", "false");
+        bf_compose_set(&step->env, "npm_config_update_notifier", "false");
+    }
+}
+
+void bf_agent_open_routes(const struct bf_settings *settings, const struct bf_strings *hosts,
+                          struct bf_template *template, struct bf_step *step)
+{
+    BF_STRINGS allowed = {0};
+    bf_strings_extend(&allowed, &settings->allow);
+    if (hosts != NULL)
+        bf_strings_extend(&allowed, hosts);
+    /* On the open network a proxy would only take the other hosts away. */
+    if (!step->network)
+        bf_compose_proxy(template, step, &allowed);
+    if (settings->packages.count > 0)
+        open_packages(settings, template, step);
+}
+
+static void open_model(const struct bf_arm *arm, const struct bf_settings *settings,
+                       struct bf_template *template, struct bf_step *step)
+{
+    const char *slash = strchr(arm->model, '/');
+    struct bf_route *route = bf_compose_route(template, step, BF_ROUTE_MODEL);
+    route->upstreams = cJSON_Duplicate(arm->upstreams, true);
+    route->model = bf_strdup(slash != NULL ? slash + 1 : arm->model);
+    route->key_secret = bf_strdup(arm->key_secret);
+    route->price = arm->price;
+    route->max_cost_usd = settings->max_trial_cost_usd;
+    route->max_requests = settings->max_trial_requests;
+    route->keep_bodies = settings->keep_bodies;
+    route->cost_meter = bf_strdup(settings->max_cost_usd > 0 ? BF_METER_COST : NULL);
+    route->requests_meter = bf_strdup(settings->max_requests > 0 ? BF_METER_REQUESTS : NULL);
+    route->rate_meter = bf_strdup(settings->max_rpm > 0 ? BF_METER_RATE : NULL);
+
+    bool has_version = !bf_same(arm->api, bf_api_names[BF_API_ANTHROPIC]);
+    BF_FREE char *url =
+        bf_format("http://127.0.0.1:%d%s", (int)route->port, has_version ? "/v1" : "");
+    bf_compose_set(&step->env, "BOXFLEET_BASE_URL", url);
+    bf_compose_set(&step->env, "BOXFLEET_API", arm->api);
+    bf_compose_set(&step->env, "BOXFLEET_API_KEY", BF_STAND_IN_KEY);
+    bf_compose_set(&step->env, "BOXFLEET_MODEL", route->model);
+    bf_compose_set(&step->env, "BOXFLEET_EFFORT", arm->effort != NULL ? arm->effort : "");
+}
+
+static struct bf_step *add_harness_step(const struct bf_arm *arm, const char *name,
+                                        const struct bf_strings *argv, const char *user,
+                                        struct bf_template *template)
+{
+    struct bf_step *step = bf_compose_run(template, name, user);
+    bf_strings_extend(&step->argv, argv);
+    bf_compose_variables(&arm->env, &step->env, &step->secret_env);
+    bf_compose_set(&step->env, "BOXFLEET_KIT", BF_KIT_PATH);
+    bf_compose_set(&step->env, "BOXFLEET_INSTRUCTION", BF_INSTRUCTION_PATH);
+    return step;
+}
+
+struct bf_step *bf_agent_add(const struct bf_arm *arm, const struct bf_settings *settings,
+                             const char *instruction, const char *user,
+                             struct bf_template *template)
+{
+    bf_agent_mount_kit(arm, template);
+    BF_FREE char *folder = bf_path_parent(BF_INSTRUCTION_PATH);
+    bf_compose_set(&bf_compose_put(template, "instruction", folder)->files,
+                   bf_path_name(BF_INSTRUCTION_PATH), instruction != NULL ? instruction : "");
+    if (arm->probe.count > 0) {
+        struct bf_step *probe =
+            add_harness_step(arm, BF_STEP_KIT_PROBE, &arm->probe, user, template);
+        probe->required = true;
+        probe->timeout_seconds = KIT_PROBE_SECONDS;
+    }
+
+    struct bf_step *step = add_harness_step(arm, BF_STEP_AGENT, &arm->command, user, template);
+    for (size_t i = 0; i < settings->env.count; i++) {
+        cJSON_DeleteItemFromObjectCaseSensitive(step->env, settings->env.items[i]);
+        bf_compose_set(&step->secret_env, settings->env.items[i], settings->env.items[i]);
+    }
+    if (arm->api != NULL && arm->model != NULL)
+        open_model(arm, settings, template, step);
+    return step;
+}
+
+static void add_meter(struct bf_submission *submission, const char *name, enum bf_meter_kind kind,
+                      double limit)
+{
+    if (limit > 0)
+        *BF_APPEND(submission->meters, submission->meter_count) =
+            (struct bf_meter){.name = bf_strdup(name), .kind = kind, .limit = limit};
+}
+
+void bf_agent_add_meters(const struct bf_settings *settings, struct bf_submission *submission)
+{
+    add_meter(submission, BF_METER_PARALLEL, BF_METER_SLOTS, (double)settings->parallel);
+    add_meter(submission, BF_METER_COST, BF_METER_SPEND, settings->max_cost_usd);
+    add_meter(submission, BF_METER_REQUESTS, BF_METER_SHARE, (double)settings->max_requests);
+    add_meter(submission, BF_METER_RATE, BF_METER_SHARE, (double)settings->max_rpm);
+}

@@ -1,0 +1,227 @@
+#include "bench/run/changes.h"
+
+#include "base/text.h"
+#include "bench/run/planner.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct request {
+    struct bf_manifest manifest;
+    cJSON *secrets;
+    bool errors;
+    int64_t repeats;
+    int64_t sample;
+    double max_cost_usd;
+    struct bf_task *tasks;
+    size_t task_count;
+};
+
+static const struct bf_field request_fields[] = {
+    BF_FIELD_OF(request, manifest, BF_RECORD, &bf_manifest_shape),
+    BF_FIELD(request, secrets, BF_MAP),
+    BF_FIELD(request, errors, BF_FLAG),
+    BF_FIELD(request, repeats, BF_INTEGER),
+    BF_FIELD(request, sample, BF_INTEGER),
+    BF_FIELD(request, max_cost_usd, BF_NUMBER),
+    BF_FIELD_LIST(request, tasks, task_count, &bf_task_shape),
+};
+static const struct bf_shape request_shape = BF_SHAPE(request, request_fields);
+
+static void request_free(struct request *request)
+{
+    bf_record_free(&request_shape, request);
+}
+
+int bf_change_start(const struct bf_archive *archive, BF_UNUSED const char *run, const cJSON *body,
+                    struct bf_submission *out, struct bf_err *err)
+{
+    BF_AUTO(request_free) struct request request = {0};
+    if (bf_record_read(&request_shape, body, &request, err) < 0 ||
+        bf_manifest_check(&request.manifest, err) < 0)
+        return -1;
+    const char *name = request.manifest.name;
+    BF_STRINGS same_uid = {0};
+    if (bf_archive_runs(archive, request.manifest.uid, &same_uid, err) < 0)
+        return -1;
+    if (same_uid.count > 0 && !bf_strings_has(&same_uid, name))
+        return bf_fail(err, BF_ECONFLICT, "the run %s has this uid; give each run its own",
+                       same_uid.items[0]);
+    BF_LEDGER existing = {0};
+    if (same_uid.count == 0 && bf_ledger_open(archive, name, &existing, err) == 0)
+        return bf_fail(err, BF_ECONFLICT,
+                       "there is a run named \"%s\" already; choose another --name, "
+                       "or use `boxfleet resume %s` or `boxfleet rm %s`",
+                       name, name, name);
+
+    BF_PLANNER *planner = bf_planner_new(&request.manifest, out);
+    out->secrets = BF_TAKE(request.secrets);
+    if (same_uid.count > 0)
+        cJSON_Delete(BF_TAKE(out->document)); /* sent twice; the run may have grown since */
+    else if (request.manifest.imported == NULL)
+        bf_plan_the_rest(planner);
+    return 0;
+}
+
+static int open_for_change(const struct bf_archive *archive, const char *run,
+                           struct bf_ledger *ledger, struct bf_manifest *manifest,
+                           struct bf_err *err)
+{
+    if (bf_ledger_open(archive, run, ledger, err) < 0 ||
+        bf_ledger_manifest(ledger, manifest, err) < 0)
+        return -1;
+    if (manifest->imported != NULL)
+        return bf_fail(err, BF_ECONFLICT, "%s was imported, so it has no tasks to run", run);
+    return 0;
+}
+
+/* Resuming */
+
+static bool has_all_prices(const struct bf_manifest *manifest)
+{
+    for (size_t i = 0; i < manifest->arm_count; i++)
+        if (manifest->arms[i].api != NULL && !(manifest->arms[i].price.input >= 0))
+            return false;
+    return true;
+}
+
+static int grow(const struct request *request, struct bf_manifest *manifest, struct bf_err *err)
+{
+    struct bf_settings *settings = &manifest->settings;
+    int64_t tasks = (int64_t)manifest->task_count;
+    int64_t sampled = settings->sample > 0 && settings->sample < tasks ? settings->sample : tasks;
+    if (request->repeats != 0 && request->repeats < settings->repeats)
+        return bf_fail(err, BF_EINPUT,
+                       "--repeats is the total, and the run has %" PRId64 " already",
+                       settings->repeats);
+    if (request->sample != 0 && request->sample < sampled)
+        return bf_fail(err, BF_EINPUT,
+                       "--sample is the total, and the run has %" PRId64 " tasks already", sampled);
+    if (request->max_cost_usd != 0 && !has_all_prices(manifest))
+        return bf_fail(err, BF_EINPUT,
+                       "--max-cost needs a price for each model, and the run has none");
+    /* Only jobs that were made under a cap draw on it. */
+    if (request->max_cost_usd < 0 || (request->max_cost_usd > 0 && settings->max_cost_usd == 0))
+        return bf_fail(err, BF_EINPUT,
+                       "--max-cost changes a run's cap, and this run began without one");
+    if (request->repeats != 0)
+        settings->repeats = request->repeats;
+    if (request->sample != 0)
+        settings->sample = request->sample;
+    if (request->max_cost_usd != 0)
+        settings->max_cost_usd = request->max_cost_usd;
+    return bf_manifest_check(manifest, err);
+}
+
+struct resumption {
+    struct bf_planner *planner;
+    bool errors;
+};
+
+static void resume_trial(void *context, const struct bf_history *history,
+                         const struct bf_trial *trial)
+{
+    const struct resumption *resumption = context;
+    const struct bf_trial_job *last = &history->jobs[history->job_count - 1];
+    bool cancelled_for_good = trial->outcome == BF_CANCELLED && last->state >= BF_JOB_DONE;
+    bf_plan_keep(resumption->planner, history);
+    if (cancelled_for_good || (resumption->errors && trial->outcome == BF_ERRORED))
+        bf_plan_again(resumption->planner, history, trial);
+}
+
+int bf_change_resume(const struct bf_archive *archive, const char *run, const cJSON *body,
+                     struct bf_submission *out, struct bf_err *err)
+{
+    BF_AUTO(request_free) struct request request = {0};
+    BF_LEDGER ledger = {0};
+    BF_MANIFEST manifest = {0};
+    if (bf_record_read(&request_shape, body, &request, err) < 0 ||
+        open_for_change(archive, run, &ledger, &manifest, err) < 0 ||
+        grow(&request, &manifest, err) < 0)
+        return -1;
+    /* Going on past a known answer makes it a run of a fixed size. */
+    if (bf_same(ledger.status.reason, "decided"))
+        manifest.settings.stop_when_decided = false;
+
+    BF_PLANNER *planner = bf_planner_new(&manifest, out);
+    out->secrets = BF_TAKE(request.secrets);
+    out->reopen = true;
+    if (bf_ledger_histories(&ledger, resume_trial, &(struct resumption){planner, request.errors},
+                            err) < 0)
+        return -1;
+    bf_plan_the_rest(planner);
+    return 0;
+}
+
+/* Regrading */
+
+#define SWAP(a, b)                                                                                 \
+    do {                                                                                           \
+        __typeof__(a) held = (a);                                                                  \
+        (a) = (b);                                                                                 \
+        (b) = held;                                                                                \
+    } while (0)
+
+static int mend_verifier(struct bf_manifest *manifest, struct bf_task *mended, struct bf_err *err)
+{
+    struct bf_task *task = manifest->tasks;
+    while (task < manifest->tasks + manifest->task_count && !bf_same(task->name, mended->name))
+        task++;
+    if (task == manifest->tasks + manifest->task_count)
+        return bf_fail(err, BF_EINPUT, "the run has no task \"%s\"",
+                       mended->name != NULL ? mended->name : "");
+    if (!task->separate_verifier || !mended->separate_verifier ||
+        (task->verify == NULL) != (mended->verify == NULL))
+        return bf_fail(err, BF_EINPUT,
+                       "%s cannot be regraded: its verifier shares the agent's box, which is gone",
+                       task->name);
+    SWAP(task->hash, mended->hash);
+    SWAP(task->verifier, mended->verifier);
+    SWAP(task->verifier_environment, mended->verifier_environment);
+    SWAP(task->tests, mended->tests);
+    SWAP(task->tests_interpreter, mended->tests_interpreter);
+    SWAP(task->verify, mended->verify);
+    return 0;
+}
+
+struct regrading {
+    struct bf_planner *planner;
+    struct bf_strings tasks;
+};
+
+static void regrade_trial(void *context, const struct bf_history *history,
+                          const struct bf_trial *trial)
+{
+    struct regrading *regrading = context;
+    /* Work that is still to be done must meet the mended verifier too, if the run is resumed. */
+    bool has_work =
+        bf_history_has_work(history) || bf_history_agent(history)->state == BF_JOB_QUEUED;
+    if (has_work && bf_strings_has(&regrading->tasks, trial->task))
+        bf_plan_regrade(regrading->planner, history);
+}
+
+int bf_change_regrade(const struct bf_archive *archive, const char *run, const cJSON *body,
+                      struct bf_submission *out, struct bf_err *err)
+{
+    BF_AUTO(request_free) struct request request = {0};
+    BF_LEDGER ledger = {0};
+    BF_MANIFEST manifest = {0};
+    if (bf_record_read(&request_shape, body, &request, err) < 0 ||
+        open_for_change(archive, run, &ledger, &manifest, err) < 0)
+        return -1;
+    if (ledger.status.state == BF_RUN_RUNNING)
+        return bf_fail(err, BF_ECONFLICT, "%s is still running; wait for it, or cancel it, first",
+                       run);
+    for (size_t i = 0; i < request.task_count; i++)
+        if (mend_verifier(&manifest, &request.tasks[i], err) < 0)
+            return -1;
+
+    BF_PLANNER *planner = bf_planner_new(&manifest, out);
+    out->secrets = BF_TAKE(request.secrets);
+    struct regrading regrading = {.planner = planner};
+    for (size_t i = 0; i < request.task_count; i++)
+        bf_strings_add(&regrading.tasks, request.tasks[i].name);
+    int status = bf_ledger_histories(&ledger, regrade_trial, &regrading, err);
+    bf_strings_free(&regrading.tasks);
+    return status;
+}

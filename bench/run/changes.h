@@ -1,0 +1,16 @@
+/* The requests that add work to a run. Each reads the request's body and the store, and fills in
+ * the one submission that does it all. They block: call them off the loop, one at a time. */
+#pragma once
+
+#include "bench/run/ledger.h"
+
+/* `run` is NULL for a new one. The caller frees the submission, also after a failure. */
+typedef int bf_run_change(const struct bf_archive *archive, const char *run, const cJSON *body,
+                          struct bf_submission *out, struct bf_err *err);
+
+/* {"manifest", "secrets"} */
+bf_run_change bf_change_start;
+/* {"errors", "repeats", "sample", "max_cost_usd", "secrets"}, each optional */
+bf_run_change bf_change_resume;
+/* {"tasks", "secrets"}: only the tasks' verifiers are taken */
+bf_run_change bf_change_regrade;

@@ -1,0 +1,29 @@
+/* Small pieces from which templates are put together. */
+#pragma once
+
+#include "bench/run/manifest.h"
+
+/* The step is valid until the next is added. */
+struct bf_step *bf_compose_run(struct bf_template *template, const char *name, const char *user);
+/* A put that the job cannot go on without. */
+struct bf_step *bf_compose_put(struct bf_template *template, const char *name, const char *path);
+struct bf_step *bf_compose_collect(struct bf_template *template, const char *name,
+                                   const char *path);
+/* Makes /logs and its three folders. */
+void bf_compose_logs(struct bf_template *template);
+
+/* Starts a template with one of the task's containers, and its project if it has one. */
+void bf_compose_box(const struct bf_task *task, const struct bf_environment *environment,
+                    struct bf_template *out);
+
+/* Sets a key in a map that may not exist yet. */
+void bf_compose_set(cJSON **map, const char *key, const char *value);
+/* Adds variables to a step or a template; they replace those of the same name in either map. */
+void bf_compose_variables(const struct bf_variables *variables, cJSON **env, cJSON **secret_env);
+
+/* Adds a route with a port of its own, and opens it for the step. */
+struct bf_route *bf_compose_route(struct bf_template *template, struct bf_step *step,
+                                  enum bf_route_kind kind);
+/* Gives the step a proxy to these hosts, if there are any. */
+void bf_compose_proxy(struct bf_template *template, struct bf_step *step,
+                      const struct bf_strings *hosts);

@@ -1,0 +1,220 @@
+#include "bench/run/judge.h"
+
+#include "base/text.h"
+#include "bench/run/files.h"
+#include "bench/run/outcome.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+const struct bf_trial_job *bf_history_agent(const struct bf_history *history)
+{
+    size_t i = history->job_count - 1;
+    while (i > 0 && history->jobs[i].tag.role == BF_ROLE_VERIFIER)
+        i--;
+    return &history->jobs[i];
+}
+
+const struct bf_trial_job *bf_history_verifier(const struct bf_history *history)
+{
+    const struct bf_trial_job *last = &history->jobs[history->job_count - 1];
+    return last->tag.role == BF_ROLE_VERIFIER ? last : NULL;
+}
+
+static const struct bf_result *last_result(const struct bf_trial_job *job)
+{
+    return job != NULL && job->result_count > 0 ? &job->results[job->result_count - 1] : NULL;
+}
+
+bool bf_history_has_work(const struct bf_history *history)
+{
+    const struct bf_trial_job *agent = bf_history_agent(history);
+    const struct bf_result *result = last_result(agent);
+    return agent->tag.role == BF_ROLE_AGENT && agent->state == BF_JOB_DONE && result != NULL &&
+           result->complete && result->fault.kind == BF_FAULT_NONE;
+}
+
+void bf_history_free(struct bf_history *history)
+{
+    for (struct bf_trial_job *job = history->jobs; history->job_count > 0;
+         history->job_count--, job++) {
+        for (size_t i = 0; i < job->result_count; i++)
+            bf_record_free(&bf_result_shape, &job->results[i]);
+        bf_record_free(&bf_tag_shape, &job->tag);
+        free(job->results);
+        free(job->id);
+        free(job->host);
+    }
+    free(BF_TAKE(history->jobs));
+}
+
+static bool is_in(const struct bf_trial_job *job, enum bf_job_state state)
+{
+    return job != NULL && job->state == state;
+}
+
+static void mark_cancelled(const char *reason, struct bf_trial *trial)
+{
+    trial->outcome = BF_CANCELLED;
+    trial->reason = bf_strdup(reason != NULL ? reason : "user");
+}
+
+static void decide(const struct bf_trial_job *agent, const struct bf_trial_job *verifier,
+                   struct bf_run_state run, struct bf_trial *trial)
+{
+    /* A held run still judges the work that it has paid for. */
+    bool between_boxes = is_in(verifier, BF_JOB_QUEUED) && run.state != BF_GROUP_CANCELLED;
+    bool waits = is_in(agent, BF_JOB_QUEUED) || is_in(verifier, BF_JOB_QUEUED);
+    if (is_in(agent, BF_JOB_RUNNING) || is_in(verifier, BF_JOB_RUNNING) || between_boxes)
+        trial->outcome = BF_RUNNING;
+    else if (waits && run.state == BF_GROUP_OPEN)
+        trial->outcome = BF_QUEUED;
+    else if (waits)
+        mark_cancelled(run.reason, trial);
+    else if (!is_in(agent, BF_JOB_DONE) || is_in(verifier, BF_JOB_CANCELLED) ||
+             last_result(agent) == NULL)
+        mark_cancelled(NULL, trial);
+    else
+        bf_outcome_decide(&agent->tag, last_result(agent),
+                          last_result(verifier != NULL ? verifier : agent), trial);
+}
+
+/* Adds to a total that is not known until it has a first part. */
+static void add_known(double *total, double part)
+{
+    if (!isnan(part))
+        *total = isnan(*total) ? part : *total + part;
+}
+
+static void describe_box(const struct bf_result *box, struct bf_trial *trial)
+{
+    add_known(&trial->cpu_seconds, box->use.cpu_seconds);
+    add_known(&trial->cpu_wait_seconds, box->use.cpu_wait_seconds);
+    add_known(&trial->frozen_seconds, box->use.frozen_seconds);
+    trial->peak_memory_bytes = fmax(trial->peak_memory_bytes, box->use.peak_memory_bytes);
+    for (size_t i = 0; i < box->step_count; i++)
+        add_known(&trial->oom_kills, (double)box->steps[i].oom_kills);
+    trial->touched |= box->touched;
+    if (trial->outcome != BF_RUNNING && trial->outcome != BF_QUEUED)
+        trial->finished_at = box->finished_at;
+
+    const struct bf_step_result *verifier = bf_result_step(box, BF_STEP_VERIFIER);
+    if (verifier != NULL)
+        trial->verifier_seconds = verifier->seconds;
+}
+
+static void describe_agent(const struct bf_result *box, struct bf_trial *trial)
+{
+    trial->image_id = bf_strdup(box->image_id);
+    trial->started_at = box->started_at;
+    const struct bf_step_result *step = bf_result_step(box, BF_STEP_AGENT);
+    if (step == NULL)
+        return;
+    trial->agent_seconds = step->seconds;
+    if (step->end <= BF_END_BUDGET)
+        trial->agent_end = bf_strdup(bf_step_end_names[step->end]);
+    if (step->end == BF_END_EXITED)
+        trial->agent_exit_code = (double)step->exit_code;
+}
+
+/* An attempt that made no request cost nothing, whether or not the price is known. */
+static double cost_of(const struct bf_traffic *traffic)
+{
+    return traffic->requests > 0 ? traffic->cost_usd : 0;
+}
+
+static void add_traffic(const struct bf_traffic *traffic, struct bf_trial *trial)
+{
+    trial->cost_usd = (isnan(trial->requests) ? 0 : trial->cost_usd) + cost_of(traffic);
+    add_known(&trial->requests, (double)traffic->requests);
+    add_known(&trial->unmetered_requests, (double)traffic->unmetered);
+    add_known(&trial->tool_calls, (double)traffic->tool_calls);
+    add_known(&trial->tokens.input, (double)traffic->input);
+    add_known(&trial->tokens.cached, (double)traffic->cached);
+    add_known(&trial->tokens.cache_write, (double)traffic->cache_write);
+    add_known(&trial->tokens.output, (double)traffic->output);
+    if (traffic->effort != NULL)
+        bf_replace(&trial->effort, traffic->effort);
+}
+
+/* `kept` is the attempt that counts, or NULL if none does yet. */
+static void add_agent_attempts(const struct bf_trial_job *job, const struct bf_result *kept,
+                               struct bf_trial *trial)
+{
+    trial->attempts += (int64_t)job->result_count;
+    for (size_t i = 0; i < job->result_count; i++) {
+        const struct bf_result *result = &job->results[i];
+        if (job->tag.calls_model)
+            add_traffic(&result->traffic, trial);
+        if (result == kept || !bf_agent_began(result))
+            continue;
+        if (job->tag.calls_model)
+            trial->discarded_cost_usd =
+                (trial->discarded_attempts > 0 ? trial->discarded_cost_usd : 0) +
+                cost_of(&result->traffic);
+        trial->discarded_attempts++;
+    }
+}
+
+static void add_attempts(const struct bf_history *history, struct bf_trial *trial)
+{
+    const struct bf_trial_job *agent = bf_history_agent(history);
+    const struct bf_result *kept = agent->state != BF_JOB_QUEUED ? last_result(agent) : NULL;
+    for (size_t i = 0; i < history->job_count; i++) {
+        const struct bf_trial_job *job = &history->jobs[i];
+        if (job->tag.role != BF_ROLE_VERIFIER) {
+            add_agent_attempts(job, kept, trial);
+        } else if (job->result_count > 0) {
+            /* A verifier's first try belongs to the attempt whose work it judges. */
+            bool first = job->tag.regrade || (i > 0 && job[-1].tag.role != BF_ROLE_VERIFIER);
+            trial->attempts += (int64_t)job->result_count - first;
+        }
+    }
+}
+
+static void add_earlier_grades(const struct bf_history *history, struct bf_trial *trial)
+{
+    const struct bf_trial_job *agent = bf_history_agent(history);
+    const struct bf_trial_job *last = &history->jobs[history->job_count - 1];
+    for (const struct bf_trial_job *job = agent + 1; job < last; job++) {
+        if (!job[1].tag.regrade || job->state != BF_JOB_DONE)
+            continue;
+        BF_TRIAL then = {.reward = NAN};
+        decide(agent, job, (struct bf_run_state){0}, &then);
+        cJSON *grade = cJSON_CreateObject();
+        bf_json_set_text(grade, "outcome", bf_outcome_names[then.outcome]);
+        bf_json_set_text(grade, "reason", then.reason);
+        bf_json_set_number(grade, "reward", then.reward);
+        cJSON_AddItemToArray(trial->earlier_grades, grade);
+    }
+}
+
+void bf_judge(const struct bf_history *history, struct bf_run_state run, struct bf_trial *out)
+{
+    const struct bf_trial_job *agent = bf_history_agent(history);
+    const struct bf_trial_job *verifier = bf_history_verifier(history);
+    bf_record_init(&bf_trial_shape, out);
+    out->id = bf_strdup(agent->tag.trial);
+    out->task = bf_strdup(agent->tag.task);
+    out->arm = bf_strdup(agent->tag.arm);
+    out->repeat = agent->tag.repeat;
+    out->position = history->position;
+    out->host = bf_strdup(agent->host);
+    out->rewards = cJSON_CreateObject();
+    out->earlier_grades = cJSON_CreateArray();
+    out->files = cJSON_CreateObject();
+    bf_strings_add(&out->jobs, agent->id);
+    if (verifier != NULL)
+        bf_strings_add(&out->jobs, verifier->id);
+
+    decide(agent, verifier, run, out);
+    add_attempts(history, out);
+    add_earlier_grades(history, out);
+    if (last_result(agent) != NULL)
+        describe_agent(last_result(agent), out);
+    const struct bf_result *boxes[] = {last_result(agent), last_result(verifier)};
+    for (size_t i = 0; i < BF_COUNT(boxes) && boxes[i] != NULL; i++) {
+        describe_box(boxes[i], out);
+        bf_trial_files_note(&agent->tag, boxes[i], out);
+    }
+}

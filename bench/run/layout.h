@@ -1,0 +1,49 @@
+/* How a trial is laid out as jobs: the names of their steps, and the tag that says what a job is
+ * for. The planner writes these and the judge reads them; stored runs rely on both. */
+#pragma once
+
+#include "base/record.h"
+
+#define BF_RUN_KIND "run" /* of a run's group, whose id is the run's name */
+
+#define BF_STEP_HEALTH "health"
+#define BF_STEP_VERIFIER_PROBE "verifier-probe"
+#define BF_STEP_KIT_PROBE "kit-probe"
+#define BF_STEP_AGENT "agent"
+#define BF_STEP_CHANGES "changes"
+#define BF_STEP_AGENT_LOGS "agent-logs"
+#define BF_STEP_ARTIFACTS "artifacts"
+#define BF_STEP_ARTIFACT "artifact-%zu" /* by its place in the tag's artifacts */
+#define BF_STEP_MODEL_PATCH "model-patch"
+#define BF_STEP_VERIFIER "verifier"
+#define BF_STEP_VERIFIER_LOGS "verifier-logs"
+
+enum bf_role {
+    BF_ROLE_WHOLE, /* the agent, then the verifier in the same box */
+    BF_ROLE_AGENT,
+    BF_ROLE_VERIFIER,
+};
+
+/* An artifact that has a step of its own. */
+struct bf_kept {
+    char *entry; /* its name in the step's output */
+    char *path;  /* where it belongs among the trial's artifacts */
+};
+
+/* A job's order is its trial's position. */
+struct bf_tag {
+    char *trial;
+    char *task;
+    char *arm;
+    int64_t repeat;
+    enum bf_role role;
+    bool regrade;
+    bool calls_model;
+    bool through_shell; /* so exit codes 126 and 127 can mean that the harness was not found */
+    bool by_exit_code;  /* the verifier writes no reward: exit code 0 passes */
+    char *reward_key;
+    struct bf_kept *artifacts;
+    size_t artifact_count;
+};
+
+extern const struct bf_shape bf_tag_shape;

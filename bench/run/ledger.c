@@ -1,0 +1,281 @@
+#include "bench/run/ledger.h"
+
+#include "base/blob_reader.h"
+#include "base/text.h"
+#include "scheduler/store/reader.h"
+
+#include <string.h>
+
+static const char *const phases[] = {"running", "done", "stopped", NULL};
+
+static const struct bf_field status_fields[] = {
+    BF_FIELD(bf_run_status, run, BF_TEXT),
+    BF_FIELD_OF(bf_run_status, state, BF_CHOICE, phases),
+    BF_FIELD(bf_run_status, reason, BF_TEXT),
+    BF_FIELD(bf_run_status, detail, BF_TEXT),
+    BF_FIELD(bf_run_status, waiting, BF_TEXT),
+    BF_FIELD(bf_run_status, uid, BF_TEXT),
+    BF_FIELD(bf_run_status, created_at, BF_TIME),
+    BF_FIELD(bf_run_status, seq, BF_INTEGER),
+};
+const struct bf_shape bf_run_status_shape = BF_FULL_SHAPE(bf_run_status, status_fields);
+
+static enum bf_run_phase phase_of(const struct bf_group_row *row)
+{
+    if (row->unfinished == 0)
+        return BF_RUN_DONE;
+    return row->state == BF_GROUP_OPEN || row->running > 0 ? BF_RUN_RUNNING : BF_RUN_STOPPED;
+}
+
+static void take_group(void *context, const struct bf_group_row *row)
+{
+    struct bf_ledger *ledger = context;
+    bool done = phase_of(row) == BF_RUN_DONE;
+    ledger->group_state = row->state;
+    ledger->imported = row->jobs == 0;
+    ledger->status = (struct bf_run_status){
+        .run = bf_strdup(row->id),
+        .state = phase_of(row),
+        .reason = bf_strdup(done ? NULL : row->reason),
+        .detail = bf_strdup(done ? NULL : row->detail),
+        .uid = bf_strdup(row->nonce),
+        .created_at = row->created_at,
+        .seq = row->seq,
+    };
+}
+
+int bf_ledger_open(const struct bf_archive *archive, const char *run, struct bf_ledger *ledger,
+                   struct bf_err *err)
+{
+    *ledger =
+        (struct bf_ledger){.archive = archive, .reader = bf_reader_open(archive->database, err)};
+    if (ledger->reader == NULL ||
+        bf_reader_groups(ledger->reader, BF_RUN_KIND, run, take_group, ledger, err) < 0)
+        return -1;
+    if (ledger->status.run == NULL)
+        return bf_fail(err, BF_EMISSING,
+                       "there is no run named \"%.100s\"; `boxfleet ls` lists them", run);
+    return 0;
+}
+
+void bf_ledger_close(struct bf_ledger *ledger)
+{
+    if (ledger->reader != NULL)
+        bf_reader_close(BF_TAKE(ledger->reader));
+    bf_record_free(&bf_run_status_shape, &ledger->status);
+}
+
+int bf_ledger_manifest(const struct bf_ledger *ledger, struct bf_manifest *out, struct bf_err *err)
+{
+    BF_FREE char *document = bf_reader_document(ledger->reader, ledger->status.run, err);
+    return document != NULL ? bf_record_parse(&bf_manifest_shape, document, out, err) : -1;
+}
+
+/* Trials that ran here */
+
+struct walk {
+    const struct bf_ledger *ledger;
+    bf_history_visit *visit;
+    void *context;
+    struct bf_history history; /* of the position that is being read */
+    struct bf_err *err;
+    bool failed;
+};
+
+static void finish_position(struct walk *walk)
+{
+    if (walk->history.job_count > 0 && !walk->failed) {
+        BF_TRIAL trial = {0};
+        const struct bf_run_state run = {walk->ledger->group_state, walk->ledger->status.reason};
+        bf_judge(&walk->history, run, &trial);
+        walk->visit(walk->context, &walk->history, &trial);
+    }
+    bf_history_free(&walk->history);
+}
+
+static int read_job(const struct bf_job_row *row, struct bf_trial_job *job, struct bf_err *err)
+{
+    job->id = bf_strdup(row->id);
+    job->state = row->state;
+    if (bf_record_parse(&bf_tag_shape, row->tag != NULL ? row->tag : "", &job->tag, err) < 0 ||
+        job->tag.trial == NULL || job->tag.task == NULL || job->tag.arm == NULL)
+        return bf_fail(err, BF_ECONFLICT, "the job %s is not part of a trial", row->id);
+    for (size_t i = 0; i < row->attempt_count; i++) {
+        const struct bf_attempt_row *attempt = &row->attempts[i];
+        bf_replace(&job->host, attempt->host);
+        if (bf_record_parse(&bf_result_shape, attempt->result != NULL ? attempt->result : "{}",
+                            BF_APPEND(job->results, job->result_count), err) < 0)
+            return bf_wrap(err, "a result of the job %s", row->id);
+    }
+    return 0;
+}
+
+static void take_job(void *context, const struct bf_job_row *row)
+{
+    struct walk *walk = context;
+    struct bf_history *history = &walk->history;
+    if (row->order != history->position)
+        finish_position(walk);
+    history->position = row->order;
+    if (!walk->failed)
+        walk->failed = read_job(row, BF_APPEND(history->jobs, history->job_count), walk->err) < 0;
+}
+
+static int walk_jobs(const struct bf_ledger *ledger, struct bf_job_filter filter,
+                     bf_history_visit *visit, void *context, struct bf_err *err)
+{
+    struct walk walk = {.ledger = ledger, .visit = visit, .context = context, .err = err};
+    filter.group = ledger->status.run;
+    if (bf_reader_jobs(ledger->reader, &filter, take_job, &walk, err) < 0)
+        walk.failed = true;
+    finish_position(&walk);
+    return walk.failed ? -1 : 0;
+}
+
+int bf_ledger_histories(const struct bf_ledger *ledger, bf_history_visit *visit, void *context,
+                        struct bf_err *err)
+{
+    return walk_jobs(ledger, (struct bf_job_filter){0}, visit, context, err);
+}
+
+/* Imported trials */
+
+static int read_lines(struct bf_blob_reader *reader, bf_history_visit *visit, void *context,
+                      struct bf_err *err)
+{
+    enum { MAX_LINE = 4 << 20 };
+    BF_BUFFER pending = {0};
+    for (;;) {
+        char chunk[16384];
+        ssize_t got = bf_blob_read(reader, chunk, sizeof chunk, err);
+        if (got <= 0)
+            return (int)got;
+        bf_buffer_add(&pending, chunk, (size_t)got);
+        char *line = pending.data;
+        for (char *end = NULL; (end = strchr(line, '\n')) != NULL; line = end + 1) {
+            *end = '\0';
+            BF_TRIAL trial = {0};
+            if (bf_record_parse(&bf_trial_shape, line, &trial, err) < 0)
+                return bf_wrap(err, "an imported trial");
+            visit(context, NULL, &trial);
+        }
+        bf_buffer_consume(&pending, (size_t)(line - pending.data));
+        if (pending.length > MAX_LINE)
+            return bf_fail(err, BF_ELIMIT, "an imported trial is longer than %d bytes", MAX_LINE);
+    }
+}
+
+static int walk_imported(const struct bf_ledger *ledger, bf_history_visit *visit, void *context,
+                         struct bf_err *err)
+{
+    BF_MANIFEST manifest = {0};
+    if (bf_ledger_manifest(ledger, &manifest, err) < 0)
+        return -1;
+    BF_BLOB_READER *reader = bf_blob_open(ledger->archive->blobs, manifest.imported, err);
+    struct bf_entry entry;
+    int found = reader != NULL ? bf_blob_next(reader, &entry, err) : -1;
+    while (found > 0 && strcmp(entry.name, "trials.jsonl") != 0)
+        found = bf_blob_next(reader, &entry, err);
+    return found > 0 ? read_lines(reader, visit, context, err) : found;
+}
+
+/* Either kind */
+
+struct choice {
+    struct bf_job_filter filter;
+    bf_trial_visit *visit;
+    void *context;
+};
+
+static void pass_on(void *context, BF_UNUSED const struct bf_history *history,
+                    const struct bf_trial *trial)
+{
+    const struct choice *choice = context;
+    if (!choice->filter.by_order || choice->filter.order == trial->position)
+        choice->visit(choice->context, trial);
+}
+
+static int walk_chosen(const struct bf_ledger *ledger, struct choice choice, struct bf_err *err)
+{
+    if (choice.filter.changed_after >= ledger->status.seq && choice.filter.changed_after > 0)
+        return 0;
+    return ledger->imported ? walk_imported(ledger, pass_on, &choice, err)
+                            : walk_jobs(ledger, choice.filter, pass_on, &choice, err);
+}
+
+int bf_ledger_trials(const struct bf_ledger *ledger, int64_t changed_after, bf_trial_visit *visit,
+                     void *context, struct bf_err *err)
+{
+    return walk_chosen(ledger, (struct choice){{.changed_after = changed_after}, visit, context},
+                       err);
+}
+
+int bf_ledger_trial_at(const struct bf_ledger *ledger, int64_t position, bf_trial_visit *visit,
+                       void *context, struct bf_err *err)
+{
+    return walk_chosen(ledger,
+                       (struct choice){{.by_order = true, .order = position}, visit, context}, err);
+}
+
+struct counter {
+    struct bf_run_counts *counts;
+    int64_t position;
+    bool finished; /* that position, so far */
+};
+
+static void count_job(void *context, const struct bf_job_row *row)
+{
+    struct counter *counter = context;
+    if (counter->counts->trials == 0 || row->order != counter->position) {
+        counter->counts->trials++;
+        counter->counts->finished++;
+        counter->position = row->order;
+        counter->finished = true;
+    }
+    if (counter->finished && row->state < BF_JOB_DONE) {
+        counter->finished = false;
+        counter->counts->finished--;
+    }
+}
+
+static void count_imported(void *context, const struct bf_trial *trial)
+{
+    struct bf_run_counts *counts = context;
+    counts->trials++;
+    counts->finished += bf_trial_finished(trial);
+}
+
+int bf_ledger_count(const struct bf_ledger *ledger, struct bf_run_counts *counts,
+                    struct bf_err *err)
+{
+    *counts = (struct bf_run_counts){0};
+    if (ledger->imported)
+        return bf_ledger_trials(ledger, 0, count_imported, counts, err);
+    const struct bf_job_filter filter = {.group = ledger->status.run};
+    return bf_reader_jobs(ledger->reader, &filter, count_job, &(struct counter){.counts = counts},
+                          err);
+}
+
+struct listing {
+    const char *uid;
+    struct bf_strings *names;
+};
+
+static void list_group(void *context, const struct bf_group_row *row)
+{
+    const struct listing *listing = context;
+    if (listing->uid == NULL || bf_same(listing->uid, row->nonce))
+        bf_strings_add(listing->names, row->id);
+}
+
+int bf_archive_runs(const struct bf_archive *archive, const char *uid, struct bf_strings *names,
+                    struct bf_err *err)
+{
+    struct bf_reader *reader = bf_reader_open(archive->database, err);
+    if (reader == NULL)
+        return -1;
+    int status =
+        bf_reader_groups(reader, BF_RUN_KIND, NULL, list_group, &(struct listing){uid, names}, err);
+    bf_reader_close(reader);
+    return status;
+}

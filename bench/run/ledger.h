@@ -1,0 +1,69 @@
+/* Reads runs and their trials from the scheduler's store. It blocks: use it off the loop.
+ * All that is read from one open ledger is one moment's state. */
+#pragma once
+
+#include "bench/run/judge.h"
+#include "bench/run/manifest.h"
+
+/* Where the scheduler keeps things. */
+struct bf_archive {
+    const char *database;
+    const char *blobs;
+};
+
+enum bf_run_phase { BF_RUN_RUNNING, BF_RUN_DONE, BF_RUN_STOPPED };
+
+struct bf_run_status {
+    char *run;
+    enum bf_run_phase state;
+    char *reason; /* why it is stopped or stopping: user, max_cost, decided, provider_refused,
+                     errors or interrupted */
+    char *detail;
+    char *waiting; /* why its next trial has not started; only the loop knows */
+    char *uid;
+    int64_t created_at;
+    int64_t seq; /* rises with each change */
+};
+
+extern const struct bf_shape bf_run_status_shape;
+
+struct bf_ledger {
+    struct bf_run_status status;
+    enum bf_group_state group_state;
+    bool imported;
+    const struct bf_archive *archive;
+    struct bf_reader *reader;
+};
+
+#define BF_LEDGER BF_AUTO(bf_ledger_close) struct bf_ledger
+
+/* BF_EMISSING if there is no such run. Close it even after a failure. */
+int bf_ledger_open(const struct bf_archive *archive, const char *run, struct bf_ledger *ledger,
+                   struct bf_err *err);
+void bf_ledger_close(struct bf_ledger *ledger);
+
+int bf_ledger_manifest(const struct bf_ledger *ledger, struct bf_manifest *out, struct bf_err *err);
+/* In the drawn order. With changed_after above 0, only those whose jobs changed since that seq. */
+int bf_ledger_trials(const struct bf_ledger *ledger, int64_t changed_after, bf_trial_visit *visit,
+                     void *context, struct bf_err *err);
+/* Nothing is visited if no trial has that position. */
+int bf_ledger_trial_at(const struct bf_ledger *ledger, int64_t position, bf_trial_visit *visit,
+                       void *context, struct bf_err *err);
+/* Each trial with the jobs behind it. */
+typedef void bf_history_visit(void *context, const struct bf_history *history,
+                              const struct bf_trial *trial);
+int bf_ledger_histories(const struct bf_ledger *ledger, bf_history_visit *visit, void *context,
+                        struct bf_err *err);
+
+struct bf_run_counts {
+    int64_t trials;
+    int64_t finished;
+};
+
+/* Reads no result, so it is quicker than a visit to each trial. */
+int bf_ledger_count(const struct bf_ledger *ledger, struct bf_run_counts *counts,
+                    struct bf_err *err);
+
+/* Adds the names of all runs, oldest first, or only of the one with this uid. */
+int bf_archive_runs(const struct bf_archive *archive, const char *uid, struct bf_strings *names,
+                    struct bf_err *err);

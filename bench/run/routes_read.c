@@ -1,0 +1,176 @@
+/* The routes that read runs. All but the handlers run on a pool thread. */
+#include "base/text.h"
+#include "base/units.h"
+#include "bench/run/service_private.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static int open_run(const struct bf_run_service *service, const struct bf_request *request,
+                    struct bf_ledger *ledger, struct bf_err *err)
+{
+    return bf_ledger_open(&service->archive, bf_request_param(request, "run"), ledger, err);
+}
+
+static int add_summary(const struct bf_archive *archive, const char *run, cJSON *list,
+                       struct bf_err *err)
+{
+    BF_LEDGER ledger = {0};
+    struct bf_run_counts counts;
+    if (bf_ledger_open(archive, run, &ledger, err) < 0 ||
+        bf_ledger_count(&ledger, &counts, err) < 0)
+        return err->code == BF_EMISSING ? 0 : -1;
+    cJSON *summary = bf_record_json(&bf_run_status_shape, &ledger.status);
+    bf_json_set_number(summary, "trials", (double)counts.trials);
+    bf_json_set_number(summary, "finished", (double)counts.finished);
+    bf_json_set_flag(summary, "imported", ledger.imported);
+    cJSON_AddItemToArray(list, summary);
+    return 0;
+}
+
+static cJSON *make_list(void *context, BF_UNUSED const struct bf_request *request,
+                        struct bf_err *err)
+{
+    const struct bf_run_service *service = context;
+    BF_STRINGS names = {0};
+    if (bf_archive_runs(&service->archive, NULL, &names, err) < 0)
+        return NULL;
+    BF_JSON *answer = cJSON_CreateObject();
+    cJSON *list = cJSON_AddArrayToObject(answer, "runs");
+    for (size_t i = 0; i < names.count; i++)
+        if (add_summary(&service->archive, names.items[i], list, err) < 0)
+            return NULL;
+    return BF_TAKE(answer);
+}
+
+static cJSON *make_manifest(void *context, const struct bf_request *request, struct bf_err *err)
+{
+    BF_LEDGER ledger = {0};
+    BF_MANIFEST manifest = {0};
+    if (open_run(context, request, &ledger, err) < 0 ||
+        bf_ledger_manifest(&ledger, &manifest, err) < 0)
+        return NULL;
+    return bf_record_json(&bf_manifest_shape, &manifest);
+}
+
+struct writer {
+    FILE *out;
+    const char *task; /* these three choose trials; NULL or 0 for any */
+    const char *arm;
+    int64_t repeat;
+    bool as_lines;
+    size_t written;
+};
+
+static void write_trial(void *context, const struct bf_trial *trial)
+{
+    struct writer *writer = context;
+    if ((writer->task != NULL && !bf_same(writer->task, trial->task)) ||
+        (writer->arm != NULL && !bf_same(writer->arm, trial->arm)) ||
+        (writer->repeat != 0 && writer->repeat != trial->repeat))
+        return;
+    BF_FREE char *text = bf_record_print(&bf_trial_shape, trial);
+    (void)fprintf(writer->out, "%s%s\n", !writer->as_lines && writer->written++ > 0 ? "," : "",
+                  text);
+}
+
+static int write_trials(void *context, const struct bf_request *request, FILE *out,
+                        struct bf_err *err)
+{
+    struct writer writer = {out, bf_request_query(request, "task"),
+                            bf_request_query(request, "arm"), .as_lines = true};
+    int64_t after = 0;
+    BF_LEDGER ledger = {0};
+    if (bf_request_integer(request, "after", INT64_MAX, &after, err) < 0 ||
+        bf_request_integer(request, "repeat", INT64_MAX, &writer.repeat, err) < 0 ||
+        open_run(context, request, &ledger, err) < 0)
+        return -1;
+    return bf_ledger_trials(&ledger, after, write_trial, &writer, err);
+}
+
+static int write_results(void *context, const struct bf_request *request, FILE *out,
+                         struct bf_err *err)
+{
+    BF_LEDGER ledger = {0};
+    if (open_run(context, request, &ledger, err) < 0)
+        return -1;
+    BF_FREE char *status = bf_record_print(&bf_run_status_shape, &ledger.status);
+    (void)fprintf(out, "%.*s,\"trials\":[\n", (int)strlen(status) - 1, status);
+    int read = bf_ledger_trials(&ledger, 0, write_trial, &(struct writer){.out = out}, err);
+    (void)fputs("]}\n", out);
+    return read;
+}
+
+static void keep_trial(void *context, const struct bf_trial *trial)
+{
+    bf_json_set(context, "trial", bf_record_json(&bf_trial_shape, trial));
+}
+
+/* A trial's id is its run's uid, a dash, and its position. */
+static cJSON *make_trial(void *context, const struct bf_request *request, struct bf_err *err)
+{
+    const struct bf_run_service *service = context;
+    const char *id = bf_request_param(request, "trial");
+    const char *dash = strrchr(id, '-');
+    BF_FREE char *uid = bf_strndup(id, dash != NULL ? (size_t)(dash - id) : 0);
+    BF_STRINGS runs = {0};
+    if (bf_archive_runs(&service->archive, uid, &runs, err) < 0)
+        return NULL;
+    BF_JSON *answer = cJSON_CreateObject();
+    int64_t position = 0;
+    if (runs.count > 0 && dash != NULL &&
+        bf_parse_integer(dash + 1, 0, INT64_MAX, &position, err) == 0) {
+        BF_LEDGER ledger = {0};
+        bf_json_set_text(answer, "run", runs.items[0]);
+        if (bf_ledger_open(&service->archive, runs.items[0], &ledger, err) < 0 ||
+            bf_ledger_trial_at(&ledger, position, keep_trial, answer, err) < 0)
+            return NULL;
+    }
+    if (bf_json_get(answer, "trial") != NULL)
+        return BF_TAKE(answer);
+    bf_err_set(err, BF_EMISSING,
+               "there is no trial \"%.100s\"; name one by its id, which `boxfleet results RUN` "
+               "shows, or as RUN/TASK/ARM/REPEAT",
+               id);
+    return NULL;
+}
+
+static void list_runs(void *service, struct bf_request *request)
+{
+    bf_answer_json_from_pool(request, make_list, service);
+}
+
+static void get_manifest(void *service, struct bf_request *request)
+{
+    bf_answer_json_from_pool(request, make_manifest, service);
+}
+
+static void get_trials(void *service, struct bf_request *request)
+{
+    bf_answer_file_from_pool(request, "application/x-ndjson", write_trials, service);
+}
+
+static void get_results(void *service, struct bf_request *request)
+{
+    bf_answer_file_from_pool(request, "application/json", write_results, service);
+}
+
+static void get_trial(void *service, struct bf_request *request)
+{
+    bf_answer_json_from_pool(request, make_trial, service);
+}
+
+#define READ(where, handler)                                                                       \
+    {                                                                                              \
+        .method = "GET", .path = (where), .handle = (handler), .right = BF_RIGHT_VIEWER            \
+    }
+
+const struct bf_endpoint bf_run_read_endpoints[] = {
+    READ("/v1/runs", list_runs),
+    READ("/v1/runs/{run}", bf_status_poll_handle),
+    READ("/v1/runs/{run}/manifest", get_manifest),
+    READ("/v1/runs/{run}/trials", get_trials),
+    READ("/v1/runs/{run}/results", get_results),
+    READ("/v1/trials/{trial}", get_trial),
+    {0},
+};

@@ -1,0 +1,22 @@
+/* Runs, inside the scheduler's process: the /v1/runs routes, and the rules by which a run stops
+ * itself. It reads the store off the loop, and acts only through the verbs. */
+#pragma once
+
+#include "base/http_server.h"
+#include "bench/run/ledger.h"
+#include "proto/verbs.h"
+
+struct bf_run_service;
+
+struct bf_run_service *bf_run_service_new(uv_loop_t *loop, struct bf_verbs verbs,
+                                          const char *database, const char *blobs);
+/* Adds the routes. */
+void bf_run_service_serve(struct bf_run_service *service, struct bf_server *server);
+/* A bf_group_changed, with the service as its context. */
+void bf_run_service_changed(void *service, const char *group);
+/* Valid until the service is freed. */
+const struct bf_archive *bf_run_service_archive(const struct bf_run_service *service);
+/* Call it before the scheduler closes: from now on no verb is used. */
+void bf_run_service_stop(struct bf_run_service *service);
+/* Once the loop has ended. */
+void bf_run_service_free(struct bf_run_service *service);

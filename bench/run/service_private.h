@@ -1,0 +1,26 @@
+/* What the files of the run service share. */
+#pragma once
+
+#include "bench/run/service.h"
+
+struct bf_run_service {
+    uv_loop_t *loop;
+    struct bf_verbs verbs;
+    struct bf_archive archive;
+    bool stopped;
+    struct bf_run_watch *watches; /* by name */
+    struct bf_status_poll *polls;
+    struct bf_pending_change *changes; /* the first is under way */
+};
+
+/* routes_read.c and routes_change.c */
+extern const struct bf_endpoint bf_run_read_endpoints[], bf_run_change_endpoints[];
+
+/* status_poll.c: GET /v1/runs/RUN, which with ?after=SEQ waits for a change. */
+void bf_status_poll_handle(void *service, struct bf_request *request);
+/* group is NULL for all. */
+void bf_status_polls_wake(struct bf_run_service *service, const char *group);
+
+/* watch.c: applies the stop rules to a run as it changes. */
+void bf_run_watch_changed(struct bf_run_service *service, const char *group);
+void bf_run_watches_stop(struct bf_run_service *service);

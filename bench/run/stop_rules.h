@@ -1,0 +1,25 @@
+/* When a run should stop itself. The rules read trials in the drawn order, never in the order in
+ * which they finish: errors and failures tend to finish first. No I/O. */
+#pragma once
+
+#include "bench/run/manifest.h"
+#include "bench/run/trial.h"
+#include "proto/job.h"
+
+/* An arm whose first so many trials all end in the same error is broken. */
+enum { BF_SAME_ERRORS = 5 };
+
+struct bf_stop {
+    enum bf_group_state state; /* open to go on */
+    const char *reason;
+    char detail[1024];
+};
+
+struct bf_stop_rules;
+
+struct bf_stop_rules *bf_stop_rules_new(const struct bf_manifest *manifest);
+void bf_stop_rules_free(struct bf_stop_rules *rules);
+/* A bf_trial_visit. Give it all trials at first, in order, and then each one that changes. */
+void bf_stop_rules_see(void *rules, const struct bf_trial *trial);
+/* Errors that were there at the first check are known to whoever resumed, and do not stop it. */
+struct bf_stop bf_stop_rules_check(struct bf_stop_rules *rules);

@@ -1,0 +1,240 @@
+#include "bench/run/templates.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "bench/run/agent.h"
+#include "bench/run/compose.h"
+
+#include <string.h>
+
+#define ARTIFACTS_PATH "/logs/artifacts"
+#define HOOKS_PATH "/boxfleet/hooks"
+#define TEST_SCRIPT "/tests/test.sh"
+
+enum { PRE_ARTIFACTS_SECONDS = 300 };
+
+static void apply_phase(const struct bf_phase *phase, struct bf_step *step)
+{
+    step->timeout_seconds = phase->timeout_seconds;
+    step->network = phase->network;
+    bf_compose_variables(&phase->env, &step->env, &step->secret_env);
+}
+
+static void add_health_check(const struct bf_environment *environment, bool network,
+                             struct bf_template *template)
+{
+    if (environment->health_command == NULL)
+        return;
+    struct bf_step *step = bf_compose_run(template, BF_STEP_HEALTH, NULL);
+    step->shell = bf_strdup(environment->health_command);
+    step->timeout_seconds = environment->health_timeout_seconds;
+    step->retry = environment->health_retry;
+    step->network = network;
+    step->keep_processes = true;
+    step->required = true;
+}
+
+/* Shows that the verifier could start before the agent had any say. If it cannot later, that is the
+ * agent's doing; if it cannot now, nothing has been paid for. */
+static void add_verifier_probe(const struct bf_task *task, bool network,
+                               struct bf_template *template)
+{
+    const char *program = task->tests_interpreter != NULL ? task->tests_interpreter : "sh";
+    struct bf_step *step = bf_compose_run(template, BF_STEP_VERIFIER_PROBE, task->verifier.user);
+    bf_strings_add(&step->argv,
+                   task->tests == NULL && task->verify == NULL ? TEST_SCRIPT : program);
+    bf_compose_variables(&task->verifier.env, &step->env, &step->secret_env);
+    step->network = network;
+    step->probe = true;
+    step->required = true;
+}
+
+/* Artifacts */
+
+static bool is_collected_anyway(const struct bf_artifact *artifact)
+{
+    return artifact->destination == NULL && (bf_same(artifact->source, ARTIFACTS_PATH) ||
+                                             bf_starts_with(artifact->source, ARTIFACTS_PATH "/"));
+}
+
+static char *entry_name(const struct bf_artifact *artifact)
+{
+    BF_STRINGS parts = {0};
+    bf_strings_split(&parts, artifact->source, "/");
+    return bf_strdup(parts.count > 0 ? parts.items[parts.count - 1] : ".");
+}
+
+void bf_tag_artifacts(const struct bf_task *task, struct bf_tag *tag)
+{
+    for (size_t i = 0; i < task->artifact_count; i++) {
+        const struct bf_artifact *artifact = &task->artifacts[i];
+        if (is_collected_anyway(artifact))
+            continue;
+        const char *path = artifact->destination != NULL ? artifact->destination : artifact->source;
+        *BF_APPEND(tag->artifacts, tag->artifact_count) = (struct bf_kept){
+            .entry = entry_name(artifact), .path = bf_strdup(path + strspn(path, "/"))};
+    }
+}
+
+typedef void artifact_step(const struct bf_artifact *artifact, const char *name, const char *folder,
+                           const char *entry, struct bf_template *template);
+
+static void for_each_artifact(const struct bf_task *task, artifact_step *add,
+                              struct bf_template *template)
+{
+    size_t number = 0;
+    for (size_t i = 0; i < task->artifact_count; i++) {
+        if (is_collected_anyway(&task->artifacts[i]))
+            continue;
+        BF_FREE char *name = bf_format(BF_STEP_ARTIFACT, number++);
+        BF_FREE char *folder = bf_path_parent(task->artifacts[i].source);
+        BF_FREE char *entry = entry_name(&task->artifacts[i]);
+        add(&task->artifacts[i], name, folder, entry, template);
+    }
+}
+
+static void collect_artifact(const struct bf_artifact *artifact, const char *name,
+                             const char *folder, const char *entry, struct bf_template *template)
+{
+    struct bf_step *step = bf_compose_collect(template, name, folder);
+    bf_strings_add(&step->only, entry);
+    bf_strings_extend(&step->exclude, &artifact->exclude);
+}
+
+static void restore_artifact(BF_UNUSED const struct bf_artifact *artifact, const char *name,
+                             const char *folder, const char *entry, struct bf_template *template)
+{
+    struct bf_step *step = bf_compose_put(template, name, folder);
+    step->input = bf_strdup(name);
+    bf_strings_add(&step->replace, entry);
+}
+
+/* The agent's side */
+
+static void add_agent(const struct bf_task *task, const struct bf_arm *arm,
+                      const struct bf_settings *settings, struct bf_template *template)
+{
+    if (arm->oracle)
+        bf_compose_put(template, "solution", "/solution")->blob = bf_strdup(task->solution);
+    struct bf_step *step =
+        bf_agent_add(arm, settings, task->instruction, task->agent.user, template);
+    apply_phase(&task->agent, step);
+    bf_agent_open_routes(settings, &task->agent.allowed_hosts, template, step);
+    step->watch = true;
+    step->keep_processes = true;
+    if (arm->oracle) {
+        bf_strings_add(&step->argv, "/solution/solve.sh");
+        bf_compose_set(&step->env, "DEBIAN_FRONTEND", "noninteractive");
+        bf_compose_variables(&task->solution_env, &step->env, &step->secret_env);
+    } else if (step->argv.count == 0) {
+        bf_strings_add(&step->argv, "sh");
+        step->probe = true;
+    }
+}
+
+static void add_hook(const char *name, const struct bf_hook *hook, bool network,
+                     struct bf_template *template)
+{
+    struct bf_step *step = bf_compose_run(template, name, hook->user);
+    step->shell = bf_strdup(hook->command);
+    step->timeout_seconds = hook->timeout_seconds;
+    step->network = network;
+}
+
+static void add_hooks(const struct bf_task *task, struct bf_template *template)
+{
+    if (task->pre_artifacts != NULL) {
+        struct bf_step *put = bf_compose_put(template, "hooks", HOOKS_PATH);
+        bf_strings_add(&put->replace, ".");
+        bf_compose_set(&put->files, "pre_artifacts.sh", task->pre_artifacts);
+        const struct bf_hook hook = {.command =
+                                         "exec \"${BASH:-sh}\" " HOOKS_PATH "/pre_artifacts.sh",
+                                     .timeout_seconds = PRE_ARTIFACTS_SECONDS};
+        add_hook("pre-artifacts", &hook, task->agent.network, template);
+    }
+    for (size_t i = 0; i < task->collect_count; i++) {
+        BF_FREE char *name = bf_format("collect-%zu", i + 1);
+        add_hook(name, &task->collect[i], task->agent.network, template);
+    }
+}
+
+static void collect_work(const struct bf_task *task, struct bf_template *template)
+{
+    struct bf_step *changes = bf_compose_collect(template, BF_STEP_CHANGES, ".");
+    changes->changes = true;
+    /* Left out here, so that the patch is the very one that was judged. */
+    bf_strings_extend(&changes->exclude, &task->protect);
+    changes->required = task->verify != NULL;
+    bf_compose_collect(template, BF_STEP_AGENT_LOGS, "/logs/agent");
+    add_hooks(task, template);
+    bf_compose_collect(template, BF_STEP_ARTIFACTS, ARTIFACTS_PATH);
+    for_each_artifact(task, collect_artifact, template);
+}
+
+/* The verifier's side */
+
+static void add_verifier(const struct bf_task *task, struct bf_template *template)
+{
+    if (task->tests != NULL) {
+        struct bf_step *tests = bf_compose_put(template, "tests", "/tests");
+        tests->blob = bf_strdup(task->tests);
+        bf_strings_add(&tests->replace, ".");
+    }
+    struct bf_step *reset = bf_compose_put(template, "no-planted-reward", "/logs");
+    bf_strings_add(&reset->replace, "verifier");
+    bf_strings_add(&reset->folders, "verifier");
+
+    struct bf_step *step = bf_compose_run(template, BF_STEP_VERIFIER, task->verifier.user);
+    if (task->verify != NULL)
+        step->shell = bf_strdup(task->verify);
+    else
+        bf_strings_add(&step->argv, TEST_SCRIPT);
+    apply_phase(&task->verifier, step);
+    if (!step->network)
+        bf_compose_proxy(template, step, &task->verifier.allowed_hosts);
+
+    struct bf_step *logs = bf_compose_collect(template, BF_STEP_VERIFIER_LOGS, "/logs/verifier");
+    bf_strings_split(&logs->texts, "reward.txt reward.json", " ");
+}
+
+void bf_template_for_agent(const struct bf_task *task, const struct bf_arm *arm,
+                           const struct bf_settings *settings, struct bf_template *out)
+{
+    bool shared = !task->separate_verifier;
+    bf_agent_box(task, out);
+    bf_compose_logs(out);
+    add_health_check(&task->environment, task->agent.network, out);
+    if (shared)
+        add_verifier_probe(task, task->agent.network, out);
+    add_agent(task, arm, settings, out);
+    collect_work(task, out);
+    if (shared)
+        add_verifier(task, out);
+    /* Last, since in some task sets it is the verifier that writes it. */
+    if (task->verify == NULL)
+        bf_strings_add(&bf_compose_collect(out, BF_STEP_MODEL_PATCH, ARTIFACTS_PATH)->only,
+                       "model.patch");
+}
+
+void bf_template_for_verifier(const struct bf_task *task, struct bf_template *out)
+{
+    const struct bf_environment *environment = &task->verifier_environment;
+    bf_compose_box(task, environment, out);
+    /* Its Dockerfile may start from the agent's image, which may itself have to be built. */
+    if (task->verify == NULL && out->image.context != NULL &&
+        task->environment.image.name != NULL &&
+        !bf_same(out->image.context, task->environment.image.context))
+        bf_record_copy(&bf_image_shape, &task->environment.image, &out->base_image);
+    bf_compose_logs(out);
+    add_health_check(environment, task->verifier.network, out);
+    add_verifier_probe(task, task->verifier.network, out);
+
+    if (task->verify != NULL) {
+        struct bf_step *changes = bf_compose_put(out, BF_STEP_CHANGES, ".");
+        changes->input = bf_strdup(BF_STEP_CHANGES);
+        changes->changes = true;
+    }
+    bf_compose_put(out, BF_STEP_ARTIFACTS, ARTIFACTS_PATH)->input = bf_strdup(BF_STEP_ARTIFACTS);
+    for_each_artifact(task, restore_artifact, out);
+    add_verifier(task, out);
+}

@@ -1,0 +1,12 @@
+/* What the boxes of a trial do, step by step. */
+#pragma once
+
+#include "bench/run/layout.h"
+#include "bench/run/manifest.h"
+
+/* The agent's box, which ends with the verifier unless that has its own. */
+void bf_template_for_agent(const struct bf_task *task, const struct bf_arm *arm,
+                           const struct bf_settings *settings, struct bf_template *out);
+void bf_template_for_verifier(const struct bf_task *task, struct bf_template *out);
+/* Tells the tag which artifacts the agent's box collects. */
+void bf_tag_artifacts(const struct bf_task *task, struct bf_tag *tag);

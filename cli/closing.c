@@ -1,0 +1,90 @@
+/* What a run ends with: its table and verdict, what to look at, and the exit code. */
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/patch_groups.h"
+#include "cli/reports.h"
+#include "cli/runs.h"
+#include "cli/tally.h"
+
+#include <stdlib.h>
+
+struct closing {
+    bool on_project;
+    struct bf_patch_groups patches;
+    size_t errors;
+    size_t cancelled;
+    char *first_error;
+};
+
+static void closing_free(struct closing *closing)
+{
+    bf_patch_groups_free(&closing->patches);
+    free(closing->first_error);
+}
+
+static void see(void *context, const struct bf_trial *trial)
+{
+    struct closing *closing = context;
+    closing->cancelled += trial->outcome == BF_CANCELLED;
+    if (trial->outcome == BF_ERRORED && closing->errors++ == 0)
+        closing->first_error = bf_strdup(trial->id);
+    if (closing->on_project)
+        bf_patch_groups_add(&closing->patches, trial);
+}
+
+static int print_tables(struct bf_client *client, const char *run, struct closing *closing,
+                        struct bf_err *err)
+{
+    BF_MANIFEST manifest = {0};
+    if (bf_runs_manifest(client, run, &manifest, err) < 0)
+        return -1;
+    for (size_t i = 0; i < manifest.task_count; i++)
+        closing->on_project |= manifest.tasks[i].verify != NULL;
+    if (bf_runs_trials(client, run, see, closing, err) < 0 ||
+        bf_reports_print_closing(client, run, err) < 0)
+        return -1;
+    if (closing->on_project)
+        bf_patch_groups_print(&closing->patches);
+    return 0;
+}
+
+int bf_runs_close(struct bf_client *client, const char *run, bool json, struct bf_err *err)
+{
+    BF_AUTO(closing_free) struct closing closing = {0};
+    BF_JSON *status = bf_runs_status(client, run, err);
+    if (status == NULL || (json ? bf_runs_print_json(client, status, see, &closing, err)
+                                : print_tables(client, run, &closing, err)) < 0)
+        return -1;
+    (void)fflush(stdout);
+
+    const char *reason = bf_json_text(status, "reason");
+    if (closing.errors > 0)
+        bf_log(BF_INFO,
+               "%zu trial%s ended in an error: see `boxfleet logs %s`; `boxfleet resume %s "
+               "--errors` tries again.",
+               closing.errors, bf_plural(closing.errors), closing.first_error, run);
+    if (reason != NULL) {
+        BF_FREE char *why = bf_stop_words(status);
+        bf_log(BF_INFO, "The run stopped %s\n%zu trial%s left; `boxfleet resume %s%s` goes on.",
+               why, closing.cancelled, closing.cancelled == 1 ? " is" : "s are", run,
+               bf_same(reason, "max_cost") ? " --max-cost USD" : "");
+    }
+    bool stopped_short = reason != NULL && !bf_same(reason, "decided");
+    return closing.errors > 0 || stopped_short ? BF_EXIT_LOOK : BF_EXIT_DONE;
+}
+
+int bf_runs_attend(struct bf_client *client, const char *run, const struct bf_arguments *arguments,
+                   struct bf_err *err)
+{
+    bool json = bf_cli_wants_json(arguments);
+    if (!bf_arguments_has(arguments, "detach"))
+        return bf_runs_follow(client, run, err) < 0 ? -1 : bf_runs_close(client, run, json, err);
+    bf_log(BF_INFO, "It runs in the background; `boxfleet wait %s` follows it.", run);
+    if (!json) {
+        (void)puts(run);
+        return BF_EXIT_DONE;
+    }
+    BF_JSON *status = bf_runs_status(client, run, err);
+    return status != NULL ? bf_runs_print_json(client, status, NULL, NULL, err) : -1;
+}

@@ -1,0 +1,107 @@
+/* Stays with a run until it ends, and turns Ctrl-C into holding and then cancelling it. */
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/progress.h"
+#include "cli/runs.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <unistd.h>
+
+/* The least time between two readings, so that a watched run is no slower. */
+enum { REST_MS = 100 };
+
+static struct bf_client *interruptible;
+static volatile sig_atomic_t interrupts;
+
+static void on_interrupt(int number)
+{
+    if (++interrupts > 2) {
+        (void)signal(number, SIG_DFL);
+        (void)raise(number);
+    }
+    bf_client_interrupt(interruptible);
+}
+
+struct follower {
+    struct bf_client *client;
+    const char *run;
+    bool owns; /* it started the run, and may stop it or take it up again */
+    struct bf_progress progress;
+    int64_t seq;
+    int interrupts_obeyed;
+};
+
+static int obey_interrupts(struct follower *follower, struct bf_err *err)
+{
+    int asked = interrupts;
+    if (asked == follower->interrupts_obeyed)
+        return 0;
+    if (bf_runs_post(follower->client, follower->run, asked == 1 ? "/hold" : "/cancel", NULL, NULL,
+                     err) < 0)
+        return -1;
+    follower->interrupts_obeyed = asked;
+    bf_progress_clear(&follower->progress);
+    bf_log(BF_INFO,
+           asked == 1
+               ? "\nNo more trials start; those that are running finish. Ctrl-C again cancels them."
+               : "\nCancelling the running trials.");
+    return 0;
+}
+
+/* Returns 1 once the run has ended, 0 while it runs, or -1. */
+static int follow_a_while(struct follower *follower, struct bf_err *err)
+{
+    if (obey_interrupts(follower, err) < 0)
+        return -1;
+    BF_FREE char *query = bf_format("?wait=1&after=%" PRId64, follower->seq);
+    BF_FREE char *path = bf_runs_path(follower->run, query);
+    BF_JSON *status = NULL;
+    if (bf_client_call(follower->client, "GET", path, NULL, &status, err) < 0)
+        return -1;
+    if (follower->owns && interrupts == 0 &&
+        bf_same(bf_json_text(status, "reason"), "interrupted")) {
+        bf_progress_clear(&follower->progress);
+        bf_log(BF_INFO, "The scheduler was restarted; going on.");
+        return bf_runs_resume(follower->client, follower->run, NULL, err);
+    }
+    int64_t seq = bf_json_integer(status, "seq", 0);
+    if (seq != follower->seq && bf_runs_trials_after(follower->client, follower->run, follower->seq,
+                                                     bf_progress_see, &follower->progress, err) < 0)
+        return -1;
+    follower->seq = seq;
+    bf_progress_show(&follower->progress, status);
+    return !bf_same(bf_json_text(status, "state"), "running");
+}
+
+static int follow(struct follower follower, struct bf_err *err)
+{
+    int ended = 0;
+    while (ended == 0 || (ended < 0 && err->code == EINTR)) {
+        int64_t next = bf_monotonic_ms() + REST_MS;
+        ended = follow_a_while(&follower, err);
+        int64_t rest = next - bf_monotonic_ms();
+        if (ended == 0 && rest > 0)
+            (void)usleep((useconds_t)rest * 1000);
+    }
+    bf_progress_free(&follower.progress);
+    return ended < 0 ? -1 : 0;
+}
+
+int bf_runs_follow(struct bf_client *client, const char *run, struct bf_err *err)
+{
+    struct sigaction before;
+    interruptible = client;
+    interrupts = 0;
+    (void)sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, &before);
+    int status = follow((struct follower){.client = client, .run = run, .owns = true}, err);
+    (void)sigaction(SIGINT, &before, NULL);
+    return status;
+}
+
+int bf_runs_watch(struct bf_client *client, const char *run, struct bf_err *err)
+{
+    return follow((struct follower){.client = client, .run = run}, err);
+}

@@ -1,0 +1,131 @@
+#include "cli/progress.h"
+
+#include "base/buffer.h"
+#include "base/log.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum { BAR_WIDTH = 24, MIN_TRIALS_FOR_ESTIMATE = 4 };
+
+static bool is_live(void)
+{
+    return isatty(STDERR_FILENO) && !bf_same(getenv("TERM"), "dumb");
+}
+
+void bf_progress_clear(struct bf_progress *progress)
+{
+    if (progress->lines_drawn > 0)
+        (void)fprintf(stderr, "\r\033[%dA\033[J", progress->lines_drawn);
+    progress->lines_drawn = 0;
+}
+
+void bf_progress_see(void *context, const struct bf_trial *trial)
+{
+    struct bf_progress *progress = context;
+    bool news =
+        bf_tally_add(&progress->tally, trial) && progress->started && bf_trial_finished(trial);
+    /* The block counts passes and failures; an error deserves a line that stays. */
+    if (!news || (is_live() && trial->outcome != BF_ERRORED))
+        return;
+    bf_progress_clear(progress);
+    BF_FREE char *outcome = bf_outcome_words(trial);
+    BF_FREE char *raw =
+        bf_format("[%zu/%zu] %s  %s/%s/%d  %s", bf_counts_finished(&progress->tally.all),
+                  progress->tally.all.trials, outcome, trial->task, trial->arm, (int)trial->repeat,
+                  trial->id);
+    BF_FREE char *line = bf_text_line(raw);
+    if (trial->outcome == BF_ERRORED && trial->detail != NULL)
+        bf_log(BF_INFO, "%s\n    %s", line, trial->detail);
+    else
+        bf_log(BF_INFO, "%s", line);
+}
+
+static void add_headline(const struct bf_progress *progress, struct bf_buffer *out)
+{
+    const struct bf_counts *all = &progress->tally.all;
+    size_t finished = bf_counts_finished(all);
+    size_t news =
+        finished > progress->finished_at_start ? finished - progress->finished_at_start : 0;
+    double seconds = floor((double)(bf_monotonic_ms() - progress->start_ms) / 1000);
+    for (size_t i = 0; i < BAR_WIDTH; i++)
+        bf_buffer_add_text(out, (i + 1) * all->trials <= finished * BAR_WIDTH ? "█" : "░");
+    bf_buffer_printf(out, " %zu/%zu  %zu running  %s", finished, all->trials,
+                     all->by_outcome[BF_RUNNING], bf_show_duration(seconds).text);
+    if (news >= MIN_TRIALS_FOR_ESTIMATE && finished < all->trials)
+        bf_buffer_printf(
+            out, ", about %s left",
+            bf_show_duration(ceil(seconds / (double)news * (double)(all->trials - finished))).text);
+    if (all->cost_usd > 0)
+        bf_buffer_printf(out, "  $%.2f", all->cost_usd);
+}
+
+static void add_arms(const struct bf_tally *tally, size_t most, struct bf_strings *lines)
+{
+    size_t shown = tally->arm_count <= most ? tally->arm_count : most;
+    int width = 0;
+    for (size_t i = 0; i < shown; i++)
+        width = (int)fmax(width, (double)strlen(tally->arms[i].arm));
+    for (const struct bf_counts *arm = tally->arms; arm < tally->arms + shown; arm++)
+        bf_strings_addf(lines, "  %-*s %4zu pass %4zu fail %3zu error %3zu running", width,
+                        arm->arm, arm->by_outcome[BF_PASS], arm->by_outcome[BF_FAIL],
+                        arm->by_outcome[BF_ERRORED], arm->by_outcome[BF_RUNNING]);
+    if (shown < tally->arm_count)
+        bf_strings_addf(lines, "  and %zu more arms", tally->arm_count - shown);
+}
+
+static void draw(struct bf_progress *progress, const char *note)
+{
+    struct winsize size = {0};
+    (void)ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+    BF_STRINGS lines = {0};
+    BF_BUFFER headline = {0};
+    add_headline(progress, &headline);
+    bf_strings_add(&lines, headline.data);
+    add_arms(&progress->tally, size.ws_row > 6 ? size.ws_row - 5U : 8, &lines);
+    if (note != NULL)
+        bf_strings_addf(&lines, "  %s", note);
+
+    /* Wrapping is off meanwhile, so that a long line cannot upset the count of lines. */
+    BF_BUFFER block = {0};
+    if (progress->lines_drawn > 0)
+        bf_buffer_printf(&block, "\r\033[%dA", progress->lines_drawn);
+    bf_buffer_add_text(&block, "\033[?7l");
+    for (size_t i = 0; i < lines.count; i++) {
+        BF_FREE char *line = bf_text_line(lines.items[i]);
+        bf_buffer_printf(&block, "\033[2K%s\n", line);
+    }
+    (void)fprintf(stderr, "%s\033[J\033[?7h", block.data);
+    progress->lines_drawn = (int)lines.count;
+}
+
+void bf_progress_show(struct bf_progress *progress, const cJSON *status)
+{
+    if (!progress->started) {
+        progress->started = true;
+        progress->start_ms = bf_monotonic_ms();
+        progress->finished_at_start = bf_counts_finished(&progress->tally.all);
+    }
+    /* That a trial waits its turn behind others is no news. */
+    const char *waiting =
+        progress->tally.all.by_outcome[BF_RUNNING] == 0 ? bf_json_text(status, "waiting") : NULL;
+    BF_FREE char *note = waiting != NULL ? bf_format("waiting: %s", waiting) : NULL;
+    if (is_live())
+        draw(progress, bf_json_text(status, "reason") != NULL ? "stopping" : note);
+    else if (note != NULL && !bf_same(note, progress->waiting))
+        bf_log(BF_INFO, "%s", note);
+    bf_replace(&progress->waiting, note);
+}
+
+void bf_progress_free(struct bf_progress *progress)
+{
+    bf_progress_clear(progress);
+    bf_tally_free(&progress->tally);
+    free(progress->waiting);
+}

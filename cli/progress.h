@@ -1,0 +1,23 @@
+/* A run's progress on stderr: a block that is drawn in place on a terminal, plain lines elsewhere.
+ */
+#pragma once
+
+#include "cli/tally.h"
+
+/* Zeroed is the start. */
+struct bf_progress {
+    struct bf_tally tally;
+    bool started; /* the first reading is in: what finishes from now on is news */
+    size_t finished_at_start;
+    int64_t start_ms;
+    int lines_drawn;
+    char *waiting; /* as last told in a plain line */
+};
+
+/* A bf_trial_visit. */
+void bf_progress_see(void *progress, const struct bf_trial *trial);
+/* Call it after each reading, with the run's status. */
+void bf_progress_show(struct bf_progress *progress, const cJSON *status);
+/* Takes the block away, so that a message can be written. */
+void bf_progress_clear(struct bf_progress *progress);
+void bf_progress_free(struct bf_progress *progress);

@@ -1,0 +1,138 @@
+#include "cli/provisions.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "bench/model/model.h"
+#include "cli/credentials.h"
+#include "guard/index.h"
+#include "worker/engine/images.h"
+
+#include <stdlib.h>
+
+static int add_variable(const char *name, cJSON *secrets, struct bf_err *err)
+{
+    if (getenv(name) == NULL)
+        return bf_fail(err, BF_EINPUT, "the run needs the variable %s, which is not set; export it",
+                       name);
+    bf_json_set_text(secrets, name, getenv(name));
+    return 0;
+}
+
+static int add_variables(const struct bf_variables *variables, cJSON *secrets, struct bf_err *err)
+{
+    const cJSON *variable = NULL;
+    cJSON_ArrayForEach(variable, variables->secret)
+        if (add_variable(variable->valuestring, secrets, err) < 0)
+            return -1;
+    return 0;
+}
+
+/* Images are numbered through the tasks: each has the agent's, then the verifier's. */
+static struct bf_image *image_at(const struct bf_manifest *manifest, size_t index)
+{
+    struct bf_task *task = &manifest->tasks[index / 2];
+    return index % 2 == 0 ? &task->environment.image : &task->verifier_environment.image;
+}
+
+static void add_registries(const struct bf_manifest *manifest, cJSON *secrets)
+{
+    BF_STRINGS registries = {0};
+    for (size_t i = 0; i < manifest->task_count * 2; i++) {
+        const struct bf_image *image = image_at(manifest, i);
+        /* A Dockerfile can start from any registry. */
+        if (image->context != NULL) {
+            bf_credentials_add(NULL, secrets);
+            return;
+        }
+        BF_FREE char *registry = image->name != NULL ? bf_image_registry(image->name) : NULL;
+        if (registry != NULL && !bf_strings_has(&registries, registry)) {
+            bf_strings_add(&registries, registry);
+            bf_credentials_add(registry, secrets);
+        }
+    }
+}
+
+cJSON *bf_provide_verifier_secrets(const struct bf_manifest *manifest, struct bf_err *err)
+{
+    BF_JSON *secrets = cJSON_CreateObject();
+    for (size_t i = 0; i < manifest->task_count; i++)
+        if (add_variables(&manifest->tasks[i].verifier.env, secrets, err) < 0 ||
+            add_variables(&manifest->tasks[i].verifier_environment.env, secrets, err) < 0)
+            return NULL;
+    add_registries(manifest, secrets);
+    bf_model_add_proxies(secrets);
+    return BF_TAKE(secrets);
+}
+
+static int add_index(const char *ecosystem, cJSON *secrets, struct bf_err *err)
+{
+    BF_FREE char *url = bf_index_url(ecosystem, err);
+    if (url == NULL)
+        return -1;
+    BF_FREE char *name = bf_format(BF_SECRET_INDEX "%s", ecosystem);
+    bf_json_set_text(secrets, name, url);
+    return 0;
+}
+
+cJSON *bf_provide_secrets(const struct bf_manifest *manifest, struct bf_err *err)
+{
+    const struct bf_settings *settings = &manifest->settings;
+    BF_JSON *secrets = bf_provide_verifier_secrets(manifest, err);
+    int status = secrets != NULL ? 0 : -1;
+    for (size_t i = 0; status == 0 && i < settings->env.count; i++)
+        status = add_variable(settings->env.items[i], secrets, err);
+    for (size_t i = 0; status == 0 && i < settings->packages.count; i++)
+        status = add_index(settings->packages.items[i], secrets, err);
+    for (size_t i = 0; status == 0 && i < manifest->arm_count; i++)
+        if (add_variables(&manifest->arms[i].env, secrets, err) < 0 ||
+            bf_model_add_key(&manifest->arms[i], secrets, err) < 0)
+            return NULL;
+    return status == 0 ? BF_TAKE(secrets) : NULL;
+}
+
+int bf_provide_image(struct bf_client *client, struct bf_image *image, struct bf_err *err)
+{
+    if (bf_client_is_local(client) || image->name == NULL || image->config != NULL)
+        return 0;
+    /* A client needs no Docker, and without it has no image of its own. */
+    BF_ENGINE *engine = bf_engine_open(err);
+    struct bf_image_facts facts;
+    if (engine == NULL || bf_engine_inspect_image(engine, image->name, &facts, err) < 0)
+        return 0;
+    bool hosts_can_pull = facts.from_registry;
+    bf_record_free(&bf_image_facts_shape, &facts);
+    if (hosts_can_pull)
+        return 0;
+    bf_log(BF_INFO, "Packing the image %s, which only this machine has", image->name);
+    return bf_engine_pack_image(engine, image, bf_client_blobs(client), err);
+}
+
+static int provide_images(struct bf_client *client, struct bf_manifest *manifest,
+                          struct bf_err *err)
+{
+    BF_JSON *first_use = cJSON_CreateObject();
+    for (size_t i = 0; i < manifest->task_count * 2; i++) {
+        struct bf_image *image = image_at(manifest, i);
+        if (image->name == NULL || image->config != NULL)
+            continue;
+        int64_t earlier = bf_json_integer(first_use, image->name, -1);
+        if (earlier >= 0) {
+            image->config = bf_strdup(image_at(manifest, (size_t)earlier)->config);
+            bf_strings_extend(&image->layers, &image_at(manifest, (size_t)earlier)->layers);
+            continue;
+        }
+        bf_json_set_number(first_use, image->name, (double)i);
+        if (bf_provide_image(client, image, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int bf_provide_blobs(struct bf_client *client, struct bf_manifest *manifest, struct bf_err *err)
+{
+    if (!bf_client_is_local(client) && provide_images(client, manifest, err) < 0)
+        return -1;
+    BF_STRINGS blobs = {0};
+    bf_manifest_blobs(manifest, &blobs);
+    return bf_client_push(client, &blobs, err);
+}
