@@ -21,8 +21,8 @@ enum bf_right {
     BF_RIGHT_CLIENT,
     BF_RIGHT_WORKER,
     BF_RIGHT_EITHER, /* a client or a worker */
-    BF_RIGHT_VIEWER, /* a client, or a browser that was given the pages' address */
     BF_RIGHT_PUBLIC,
+    BF_RIGHT_VIEWER = BF_RIGHT_CLIENT,
 };
 
 /* A table ends with a zeroed entry; write its rows with designated initialisers. */

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/options.h"
+#include "proto/token.h"
 
 enum bf_client_need {
     BF_CLIENT_READS,     /* needs no Docker, and starts no work */
@@ -21,6 +22,8 @@ void bf_client_drop(struct bf_client **client);
 struct bf_client *bf_client_open(const struct bf_arguments *arguments, enum bf_client_need need,
                                  struct bf_err *err);
 bool bf_client_is_local(const struct bf_client *client);
+/* For calls of one's own, with base/http_client.h. */
+const struct bf_address *bf_client_address(const struct bf_client *client);
 
 /* body and reply may be NULL. */
 int bf_client_call(struct bf_client *client, const char *method, const char *path,
@@ -29,6 +32,8 @@ int bf_client_call(struct bf_client *client, const char *method, const char *pat
 typedef void bf_line_visit(void *context, const cJSON *line);
 int bf_client_get_lines(struct bf_client *client, const char *path, bf_line_visit *visit,
                         void *context, struct bf_err *err);
+/* Gets an answer of any size into fd, a regular file, in place of what that held. */
+int bf_client_download(struct bf_client *client, const char *path, int fd, struct bf_err *err);
 /* Safe in a signal handler: the call under way, or else the next, fails with EINTR. */
 void bf_client_interrupt(struct bf_client *client);
 
@@ -40,6 +45,7 @@ int bf_client_push(struct bf_client *client, const struct bf_strings *blobs, str
 int bf_client_pull(struct bf_client *client, const char *blob, struct bf_err *err);
 
 /* A two-way byte stream to the box of a running job; proto/stream.h has the request and the
- * frames. Returns a socket that is the caller's, or -1. */
+ * frames. Waits until the job runs. Returns a blocking socket that is the caller's, or -1: with
+ * BF_EMISSING for an unknown job, and BF_EGONE for one that has finished. */
 int bf_client_stream(struct bf_client *client, const char *job, const cJSON *request,
                      struct bf_err *err);

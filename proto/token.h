@@ -4,6 +4,9 @@
 
 #include "base/http_client.h"
 
+/* Of the routes that clients use. Raised only when old clients could not follow. */
+#define BF_API_LEVEL 1
+
 /* The token in `file`, or else in BOXFLEET_TOKEN; the caller frees it. NULL with BF_EINPUT if
  * there is none. */
 char *bf_token_load(const char *file, struct bf_err *err);

@@ -1,0 +1,17 @@
+#include "cli/drain.h"
+
+static int run(const struct bf_arguments *arguments, struct bf_err *err)
+{
+    return bf_cli_set_drain(arguments, true, err);
+}
+
+const struct bf_command bf_command_drain = {
+    .name = "drain",
+    .topic = BF_TOPIC_FLEET,
+    .usage = "HOST",
+    .summary = "give a host no new jobs, and let those that it has finish",
+    .examples = "boxfleet drain node-3",
+    .min_words = 1,
+    .max_words = 1,
+    .run = run,
+};

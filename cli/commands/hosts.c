@@ -1,0 +1,74 @@
+#include "base/log.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/client.h"
+#include "cli/command.h"
+
+static struct bf_shown size_at(const cJSON *host, const char *key)
+{
+    return bf_show_size(bf_json_integer(host, key, 0));
+}
+
+static void print_hosts(const cJSON *hosts)
+{
+    BF_TABLE table = {.align = "llrrrrrl"};
+    bf_table_heading(&table, "HOST|STATE|BOXES|CPUS RESERVED|MEMORY RESERVED|USED|FETCHED|NOTE");
+    const cJSON *host = NULL;
+    cJSON_ArrayForEach(host, hosts) {
+        const char *note = bf_json_text(host, "note");
+        bf_table_cell(&table, "%s", bf_json_text(host, "name"));
+        bf_table_cell(&table, "%s", bf_json_text(host, "state"));
+        bf_table_cell(&table, "%.0f", bf_json_number(host, "boxes", 0));
+        bf_table_cell(&table, "%.4g of %.4g", bf_json_number(host, "cpus_reserved", 0),
+                      bf_json_number(host, "cpus", 0));
+        bf_table_cell(&table, "%s of %s", size_at(host, "memory_reserved_bytes").text,
+                      size_at(host, "memory_bytes").text);
+        bf_table_cell(&table, "%s", size_at(host, "memory_used_bytes").text);
+        bf_table_cell(&table, "%s", size_at(host, "blob_bytes_fetched").text);
+        bf_table_cell(&table, "%s", note != NULL ? note : "");
+    }
+    bf_table_print(&table, stdout);
+}
+
+static cJSON *ask(const struct bf_arguments *arguments, enum bf_client_need need, bool *local,
+                  struct bf_err *err)
+{
+    BF_CLIENT *client = bf_client_open(arguments, need, err);
+    cJSON *reply = NULL;
+    if (client == NULL || bf_client_call(client, "GET", "/v1/hosts", NULL, &reply, err) < 0)
+        return NULL;
+    *local = bf_client_is_local(client);
+    return reply;
+}
+
+static int run(const struct bf_arguments *arguments, struct bf_err *err)
+{
+    bool local = false;
+    BF_JSON *reply = ask(arguments, BF_CLIENT_READS, &local, err);
+    /* This machine's budget is known only once its worker has been started. */
+    if (local && !bf_json_flag(cJSON_GetArrayItem(bf_json_get(reply, "hosts"), 0), "joined")) {
+        cJSON_Delete(reply);
+        reply = ask(arguments, BF_CLIENT_RUNS, &local, err);
+    }
+    if (reply == NULL)
+        return -1;
+    const cJSON *hosts = bf_json_get(reply, "hosts");
+    if (bf_cli_wants_json(arguments))
+        bf_cli_print_json(reply);
+    else if (cJSON_GetArraySize(hosts) > 0)
+        print_hosts(hosts);
+    else
+        bf_log(BF_INFO, "No host has joined yet. On each, run `boxfleet worker`.");
+    return BF_EXIT_DONE;
+}
+
+const struct bf_command bf_command_hosts = {
+    .name = "hosts",
+    .topic = BF_TOPIC_FLEET,
+    .usage = "",
+    .summary = "list the hosts, with their budgets and use",
+    .examples = "boxfleet hosts\n"
+                "boxfleet hosts --scheduler https://head:7878 --token-file client.token --json",
+    .run = run,
+};

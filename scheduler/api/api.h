@@ -1,0 +1,39 @@
+/* The scheduler's HTTP API, which proto/openapi.yaml describes. Call all of it on the loop. */
+#pragma once
+
+#include "base/http_server.h"
+#include "scheduler/service/service.h"
+
+struct bf_api_options {
+    const char *home; /* this and `blobs` must outlive the API */
+    const char *blobs;
+    bool local;
+    /* Optional: a worker has joined, with its inventory taken. */
+    bf_callback *worker_joined;
+    void *context;
+};
+
+struct bf_http_api;
+
+struct bf_http_api *bf_api_new(uv_loop_t *loop, struct bf_service *service,
+                               const struct bf_api_options *options, struct bf_err *err);
+/* For adding endpoints. */
+struct bf_server *bf_api_server(const struct bf_http_api *api);
+
+/* Whoever can open this socket has every right, so its folder must be private. Blocks. */
+int bf_api_listen_unix(struct bf_http_api *api, const char *path, struct bf_err *err);
+/* Serves HTTP on loopback and HTTPS elsewhere, or wherever a certificate is given. Writes the
+ * tokens and, if it needs one, a certificate into the state folder. Blocks. Returns the URL, which
+ * the caller frees. */
+char *bf_api_listen_tcp(struct bf_http_api *api, const char *address, const char *cert_file,
+                        const char *key_file, struct bf_err *err);
+
+/* Pass on each call of the service's group_changed. */
+void bf_api_group_changed(struct bf_http_api *api, const char *group);
+/* When a client last asked for anything, on the loop's clock. */
+uint64_t bf_api_last_used(const struct bf_http_api *api);
+
+/* Closes every connection. The service is not used after this, and should be closed next. */
+void bf_api_close(struct bf_http_api *api);
+/* Once the loop has ended. Takes NULL. */
+void bf_api_free(struct bf_http_api *api);

@@ -1,0 +1,172 @@
+#include "scheduler/api/dial.h"
+
+#include "base/http_client.h"
+#include "base/text.h"
+#include "scheduler/api/rows.h"
+#include "scheduler/api/watch.h"
+
+#include <uthash.h>
+
+enum {
+    REDIAL_MS = 3000, /* an order dies with the worker's process, so it is repeated */
+    REJOIN_MS = 100,
+};
+
+struct bf_dial {
+    struct bf_http_api *api;
+    struct bf_digest stream; /* unguessable, and told only to the job's host */
+    char *job;
+    cJSON *request;
+    bf_dialled *done; /* NULL once cancelled */
+    void *context;
+    struct bf_timer *timer;
+    struct bf_watch watch;
+    int64_t ordered_attempt;
+    bool busy; /* the pool or an upgrade will call back */
+    struct bf_dial_refusal refusal;
+    UT_hash_handle hh;
+};
+
+static void free_dial(struct bf_dial *dial)
+{
+    HASH_DEL(dial->api->dials, dial);
+    bf_watch_stop(dial->api, &dial->watch);
+    bf_timer_free(dial->timer);
+    cJSON_Delete(dial->request);
+    free(dial->job);
+    free(dial);
+}
+
+static void finish(struct bf_dial *dial, int fd)
+{
+    if (dial->done != NULL)
+        dial->done(dial->context, fd, fd < 0 ? &dial->refusal : NULL);
+    else
+        bf_drop_fd(&fd);
+    free_dial(dial);
+}
+
+static void become_busy(struct bf_dial *dial)
+{
+    dial->busy = true;
+    bf_timer_stop(dial->timer);
+    bf_watch_stop(dial->api, &dial->watch);
+}
+
+static void explain_on_pool(void *context)
+{
+    struct bf_dial *dial = context;
+    struct bf_dial_refusal *refusal = &dial->refusal;
+    BF_JSON *job = bf_rows_job(dial->api->database, dial->job, &refusal->err);
+    if (job == NULL) {
+        refusal->status = refusal->err.code == BF_EMISSING ? 404 : 500;
+        refusal->code = refusal->err.code == BF_EMISSING ? "not_found" : "internal";
+        if (refusal->status == 404)
+            bf_err_set(&refusal->err, BF_EMISSING, "there is no box \"%.100s\"", dial->job);
+        return;
+    }
+    const cJSON *attempts = bf_json_get(job, "attempts");
+    const cJSON *last = cJSON_GetArrayItem(attempts, cJSON_GetArraySize(attempts) - 1);
+    const cJSON *fault = bf_json_get(bf_json_get(last, "result"), "fault");
+    const char *evidence = bf_json_text(fault, "evidence");
+    bool lost = bf_same(bf_json_text(fault, "kind"), "host_lost");
+    refusal->status = 410;
+    refusal->code = lost ? "host_lost" : "ended";
+    bf_err_set(&refusal->err, BF_EGONE, "the box %s %s%s%s", dial->job,
+               lost ? "was lost with its host" : "has ended", evidence != NULL ? ": " : "",
+               evidence != NULL ? evidence : "");
+}
+
+static void refuse(void *context)
+{
+    finish(context, -1);
+}
+
+static void on_change(void *context);
+
+static void advance(struct bf_dial *dial, bool repeat_order)
+{
+    struct bf_http_api *api = dial->api;
+    struct bf_job_place place;
+    if (!bf_service_find_job(api->service, dial->job, &place)) {
+        become_busy(dial);
+        bf_work(api->loop, explain_on_pool, refuse, dial);
+        return;
+    }
+    bf_watch_start(api, &dial->watch, place.group, on_change, dial);
+    if (place.state != BF_JOB_RUNNING || (place.attempt == dial->ordered_attempt && !repeat_order))
+        return;
+    struct bf_err err;
+    bool ordered =
+        bf_service_dial(api->service, dial->job, dial->stream.hex, dial->request, &err) == 0;
+    dial->ordered_attempt = place.attempt;
+    bf_timer_start(dial->timer, ordered ? REDIAL_MS : REJOIN_MS);
+}
+
+static void on_change(void *context)
+{
+    advance(context, false);
+}
+
+static void on_timer(void *context)
+{
+    advance(context, true);
+}
+
+struct bf_dial *bf_dial_start(struct bf_http_api *api, const char *job, const cJSON *request,
+                              bf_dialled *done, void *context)
+{
+    struct bf_dial *dial = BF_NEW(struct bf_dial);
+    *dial = (struct bf_dial){.api = api,
+                             .stream = bf_random_hex(32),
+                             .job = bf_strdup(job),
+                             .request = cJSON_Duplicate(request, true),
+                             .done = done,
+                             .context = context,
+                             .timer = bf_timer_new(api->loop, on_timer, dial)};
+    HASH_ADD_STR(api->dials, stream.hex, dial);
+    advance(dial, true);
+    return dial;
+}
+
+void bf_dial_cancel(struct bf_dial *dial)
+{
+    if (dial == NULL)
+        return;
+    dial->done = NULL;
+    if (!dial->busy)
+        free_dial(dial);
+}
+
+static void on_upgraded(void *context, int fd)
+{
+    struct bf_dial *dial = context;
+    dial->busy = false;
+    if (fd >= 0 || dial->done == NULL)
+        finish(dial, fd);
+    else
+        bf_timer_start(dial->timer, REJOIN_MS);
+}
+
+bool bf_dial_require_upgrade(struct bf_request *request)
+{
+    if (bf_request_wants_upgrade(request))
+        return true;
+    bf_answer_header(request, "Upgrade", BF_STREAM_PROTOCOL);
+    bf_answer_refusal(request, 426, "upgrade_required",
+                      "this needs the header \"Upgrade: " BF_STREAM_PROTOCOL "\"");
+    return false;
+}
+
+void bf_dial_take_call(void *api, struct bf_request *request)
+{
+    struct bf_dial *dial = NULL;
+    const char *stream = bf_request_param(request, "stream");
+    HASH_FIND_STR(((struct bf_http_api *)api)->dials, stream, dial);
+    if (dial == NULL || dial->busy) {
+        bf_answer_refusal(request, 404, "not_found", "nobody waits for this stream");
+    } else if (bf_dial_require_upgrade(request)) {
+        become_busy(dial);
+        bf_answer_upgrade(request, on_upgraded, dial);
+    }
+}

@@ -1,0 +1,161 @@
+#include "scheduler/api/rows.h"
+
+#include "base/units.h"
+
+#include <string.h>
+
+/* Where rows go: into a list in a file, or else the last one is kept. */
+struct sink {
+    FILE *out;
+    size_t count;
+    cJSON *kept;
+};
+
+static void emit(struct sink *sink, cJSON *row)
+{
+    cJSON_Delete(sink->kept);
+    sink->kept = sink->out == NULL ? row : NULL;
+    if (sink->out != NULL) {
+        BF_FREE char *text = bf_json_print(row);
+        (void)fprintf(sink->out, "%s\n%s", sink->count > 0 ? "," : "", text);
+        cJSON_Delete(row);
+    }
+    sink->count++;
+}
+
+static void set_stored_json(cJSON *object, const char *key, const char *text)
+{
+    struct bf_err ignored;
+    cJSON *value = text != NULL ? bf_json_parse(text, strlen(text), &ignored) : NULL;
+    bf_json_set(object, key, value != NULL ? value : cJSON_CreateNull());
+}
+
+static void emit_group(void *sink, const struct bf_group_row *row)
+{
+    cJSON *group = cJSON_CreateObject();
+    bf_json_set_text(group, "id", row->id);
+    bf_json_set_text(group, "kind", row->kind);
+    bf_json_set_text(group, "state", bf_group_state_names[row->state]);
+    bf_json_set_text(group, "reason", row->reason);
+    bf_json_set_text(group, "detail", row->detail);
+    bf_json_set_text(group, "created_at", bf_show_time(row->created_at).text);
+    bf_json_set_number(group, "seq", (double)row->seq);
+    bf_json_set_number(group, "jobs", (double)row->jobs);
+    bf_json_set_number(group, "unfinished", (double)row->unfinished);
+    bf_json_set_number(group, "running", (double)row->running);
+    emit(sink, group);
+}
+
+static void emit_job(void *sink, const struct bf_job_row *row)
+{
+    cJSON *job = cJSON_CreateObject();
+    bf_json_set_text(job, "id", row->id);
+    bf_json_set_text(job, "group", row->group);
+    bf_json_set_text(job, "state", bf_job_state_names[row->state]);
+    bf_json_set_text(job, "after", row->after);
+    bf_json_set_number(job, "order", (double)row->order);
+    bf_json_set_number(job, "seq", (double)row->seq);
+    set_stored_json(job, "tag", row->tag);
+    cJSON *attempts = bf_json_set(job, "attempts", cJSON_CreateArray());
+    for (size_t i = 0; i < row->attempt_count; i++) {
+        cJSON *attempt = cJSON_CreateObject();
+        bf_json_set_number(attempt, "number", (double)row->attempts[i].number);
+        bf_json_set_text(attempt, "host", row->attempts[i].host);
+        bf_json_set_flag(attempt, "running", row->attempts[i].running);
+        set_stored_json(attempt, "result", row->attempts[i].result);
+        cJSON_AddItemToArray(attempts, attempt);
+    }
+    emit(sink, job);
+}
+
+static void emit_event(void *sink, const struct bf_event_row *row)
+{
+    cJSON *event = cJSON_CreateObject();
+    bf_json_set_number(event, "seq", (double)row->seq);
+    bf_json_set_text(event, "at", bf_show_time(row->at).text);
+    bf_json_set_text(event, "job", row->job);
+    bf_json_set_number(event, "attempt", (double)row->attempt);
+    bf_json_set_text(event, "what", row->what);
+    bf_json_set_text(event, "host", row->host);
+    bf_json_set_text(event, "detail", row->detail);
+    emit(sink, event);
+}
+
+static void drop_reader(struct bf_reader **reader)
+{
+    if (*reader != NULL)
+        bf_reader_close(*reader);
+}
+
+#define BF_READER BF_AUTO(drop_reader) struct bf_reader
+
+static cJSON *the_one(struct sink *sink, int result, const char *what, const char *id,
+                      struct bf_err *err)
+{
+    BF_JSON *row = sink->kept;
+    if (result == 0 && row == NULL)
+        bf_err_set(err, BF_EMISSING, "there is no %s \"%.100s\"", what, id);
+    return result == 0 ? BF_TAKE(row) : NULL;
+}
+
+cJSON *bf_rows_group(const char *database, const char *group, struct bf_err *err)
+{
+    BF_READER *reader = bf_reader_open(database, err);
+    struct sink sink = {0};
+    int result =
+        reader != NULL ? bf_reader_groups(reader, NULL, group, emit_group, &sink, err) : -1;
+    return the_one(&sink, result, "group", group, err);
+}
+
+cJSON *bf_rows_job(const char *database, const char *job, struct bf_err *err)
+{
+    BF_READER *reader = bf_reader_open(database, err);
+    struct sink sink = {0};
+    struct bf_job_filter filter = {.id = job};
+    int result = reader != NULL ? bf_reader_jobs(reader, &filter, emit_job, &sink, err) : -1;
+    return the_one(&sink, result, "job", job, err);
+}
+
+static struct sink begin_list(FILE *out, const char *key)
+{
+    (void)fprintf(out, "{\"%s\":[", key);
+    return (struct sink){.out = out};
+}
+
+static int end_list(const struct sink *sink, int result)
+{
+    (void)fputs("\n]}\n", sink->out);
+    return result;
+}
+
+int bf_rows_write_groups(const char *database, const char *kind, FILE *out, struct bf_err *err)
+{
+    BF_READER *reader = bf_reader_open(database, err);
+    if (reader == NULL)
+        return -1;
+    struct sink sink = begin_list(out, "groups");
+    return end_list(&sink, bf_reader_groups(reader, kind, NULL, emit_group, &sink, err));
+}
+
+int bf_rows_write_jobs(const char *database, const struct bf_job_filter *filter, FILE *out,
+                       struct bf_err *err)
+{
+    BF_JSON *group = bf_rows_group(database, filter->group, err);
+    BF_READER *reader = group != NULL ? bf_reader_open(database, err) : NULL;
+    if (reader == NULL)
+        return -1;
+    struct sink sink = begin_list(out, "jobs");
+    return end_list(&sink, bf_reader_jobs(reader, filter, emit_job, &sink, err));
+}
+
+int bf_rows_write_events(const char *database, const struct bf_event_filter *filter, FILE *out,
+                         struct bf_err *err)
+{
+    BF_JSON *subject = filter->job != NULL ? bf_rows_job(database, filter->job, err)
+                                           : bf_rows_group(database, filter->group, err);
+    BF_READER *reader = subject != NULL ? bf_reader_open(database, err) : NULL;
+    if (reader == NULL)
+        return -1;
+    struct sink sink = begin_list(out, "events");
+    return end_list(&sink, bf_reader_events(reader, filter, emit_event, &sink, err));
+}

@@ -1,0 +1,137 @@
+/* Looking after the scheduler itself: backups, unused blobs, and new tokens. */
+#include "scheduler/api/routes.h"
+
+#include "base/blob.h"
+#include "base/log.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { COLLECT_MS = 3600 * 1000 };
+
+struct chore {
+    struct bf_http_api *api;
+    struct bf_request *request;
+    char *text; /* a backup's path, or a new token */
+    enum bf_right right;
+    struct bf_err err;
+};
+
+static struct chore *new_chore(struct bf_http_api *api, struct bf_request *request)
+{
+    struct chore *chore = BF_NEW(struct chore);
+    *chore = (struct chore){.api = api, .request = request};
+    return chore;
+}
+
+static void send_backup(void *context, const struct bf_err *err)
+{
+    BF_FREE struct chore *chore = context;
+    BF_FREE char *path = chore->text;
+    int fd = err == NULL ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (err == NULL && fd < 0)
+        bf_err_set(&chore->err, errno, "open the backup");
+    (void)unlink(path);
+    if (fd >= 0)
+        bf_answer_file(chore->request, "application/vnd.sqlite3", fd);
+    else
+        bf_answer_error(chore->request, err != NULL ? err : &chore->err);
+}
+
+static void back_up(void *context, struct bf_request *request)
+{
+    struct chore *chore = new_chore(context, request);
+    chore->text = bf_format("%s/backup-%s.tmp", chore->api->options.home, bf_random_hex(8).hex);
+    bf_service_backup(chore->api->service, chore->text, send_backup, chore);
+}
+
+static void clear_uploads(void *api)
+{
+    bf_api_clear_uploads(((struct bf_http_api *)api)->options.blobs);
+}
+
+static void do_nothing(BF_UNUSED void *context)
+{
+}
+
+static void tell_freed(void *request, struct bf_freed freed, const struct bf_err *err)
+{
+    if (request == NULL) {
+        if (err != NULL)
+            bf_log(BF_WARNING, "cannot remove unused blobs: %s", err->msg);
+    } else if (err != NULL) {
+        bf_answer_error(request, err);
+    } else {
+        cJSON *answer = cJSON_CreateObject();
+        bf_json_set_number(answer, "blobs", (double)freed.blobs);
+        bf_json_set_number(answer, "bytes", (double)freed.bytes);
+        bf_api_answer(request, answer);
+    }
+}
+
+static void collect(void *context, struct bf_request *request)
+{
+    struct bf_http_api *api = context;
+    bf_work(api->loop, clear_uploads, do_nothing, api);
+    bf_service_collect(api->service, tell_freed, request);
+}
+
+static void collect_unasked(void *api)
+{
+    collect(api, NULL);
+}
+
+void bf_api_start_upkeep(struct bf_http_api *api)
+{
+    api->collector = bf_timer_new(api->loop, collect_unasked, api);
+    bf_timer_repeat(api->collector, COLLECT_MS);
+}
+
+static void renew_on_pool(void *context)
+{
+    struct chore *chore = context;
+    chore->text = bf_tokens_renew(&chore->api->tokens, chore->right, &chore->err);
+}
+
+static void after_renewal(void *context)
+{
+    BF_FREE struct chore *chore = context;
+    BF_FREE char *token = chore->text;
+    chore->api->renewing = false;
+    if (token == NULL) {
+        bf_answer_error(chore->request, &chore->err);
+        return;
+    }
+    bf_tokens_accept(&chore->api->tokens, chore->right, token);
+    bf_log(BF_INFO, "the %s token was replaced", bf_request_param(chore->request, "role"));
+    cJSON *answer = cJSON_CreateObject();
+    bf_json_set_text(answer, "token", token);
+    bf_api_answer(chore->request, answer);
+}
+
+static void replace_token(void *context, struct bf_request *request)
+{
+    struct bf_http_api *api = context;
+    const char *role = bf_request_param(request, "role");
+    if (!bf_same(role, "client") && !bf_same(role, "worker")) {
+        bf_answer_refusal(request, 400, "bad_request", "the tokens are \"client\" and \"worker\"");
+    } else if (api->options.local || api->renewing) {
+        bf_answer_refusal(request, 409, "conflict", "%s",
+                          api->renewing ? "a token is being replaced just now"
+                                        : "the local scheduler has no tokens");
+    } else {
+        struct chore *chore = new_chore(api, request);
+        chore->right = bf_same(role, "client") ? BF_RIGHT_CLIENT : BF_RIGHT_WORKER;
+        api->renewing = true;
+        bf_work(api->loop, renew_on_pool, after_renewal, chore);
+    }
+}
+
+const struct bf_endpoint bf_upkeep_endpoints[] = {
+    {.method = "GET", .path = "/v1/backup", .handle = back_up},
+    {.method = "POST", .path = "/v1/gc", .handle = collect},
+    {.method = "POST", .path = "/v1/tokens/{role}", .handle = replace_token},
+    {0},
+};
