@@ -21,6 +21,7 @@ enum bf_frame_type {
     BF_FRAME_ERROR = 4,
     BF_FRAME_RESIZE = 5,
     BF_FRAME_SIGNAL = 6,
+    BF_FRAME_TAKEN = 7,
 };
 
 struct bf_frame {
@@ -31,7 +32,7 @@ struct bf_frame {
 
 void bf_frame_header(char header[BF_FRAME_HEADER], int type, size_t length);
 /* Returns the size of the whole frame at the start of bytes, 0 if some of it is still to come,
- * or -1 if it is too long. */
+ * or -1 if it is too long. The type and length are set once the header is there. */
 long bf_frame_parse(const char *bytes, size_t length, struct bf_frame *frame);
 
 /* Blocking, on a socket. Both return 0, or -1 with errno, which is EPIPE if the peer has closed. */

@@ -6,6 +6,8 @@
  *                 RESIZE  rows and columns, two bytes each, big-endian
  *                 SIGNAL  one byte: the signal for the command's process group
  *   from the box  STDOUT, STDERR  bytes, as the box wrote them: untrusted
+ *                 TAKEN   empty: the input so far has gone on. A client that waits for this before
+ *                         it sends more never has a SIGNAL stuck behind unread input
  *                 END     a bf_stream_end, as JSON
  *                 ERROR   {"error": a name of enum bf_stream_error, "message"} */
 #pragma once

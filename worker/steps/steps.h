@@ -8,12 +8,12 @@
 #pragma once
 
 #include "base/loop.h"
+#include "proto/link.h"
 #include "proto/result.h"
 #include "proto/template.h"
 
-/* Where the container must have these two, both read-only. */
+/* The container must have this and BF_LINK_PATH, both read-only. */
 #define BF_INIT_PATH "/boxfleet/init"
-#define BF_LINK_PATH "/boxfleet/link"
 
 struct bf_steps;
 

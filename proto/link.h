@@ -1,0 +1,134 @@
+/* The link between a worker and a box's init. Needs only libc and the basics of base/.
+ *
+ * The init dials the worker's socket and sends a bf_link_hello. A hello with a port carries one
+ * relayed connection as plain bytes. Any other connection is a spare: it waits until the worker
+ * sends a first frame (proto/frames.h), which says what it is for, and the init then dials the next
+ * spare. So each command and transfer has a connection, and back-pressure, of its own.
+ *
+ * Payloads are fields, "key=value" and a NUL each, unless stated. A * marks a key that repeats.
+ *
+ * CONTROL user dir own* port*   Sets the box up, once. The worker is away when this one closes.
+ *   -> STATE stopped frozen relay     the clock, the processes, and whether to relay
+ *   -> ACK id offset                  so many bytes of a command's frames are stored
+ *   -> KILL id end    -> SIGNAL id signal    -> RESIZE id rows columns
+ * RUN id offset arg*|shell env* user dir timeout_ms rows columns, and bf_link_flags as `flags`
+ *   Starts the command, unless it has one of that id. Its frames are numbered by their offset, kept
+ *   until acknowledged, and sent from `offset`. Input starts from its first byte each time.
+ *   -> STDIN    <- STDOUT, STDERR    <- EXIT end code ms detail left_out
+ * SWEEP id   Kills what that command and later ones left running, and closes.
+ * FILES      Answers with DONE, then serves these one at a time, each until <- DONE errno message:
+ *   -> OPEN path create follow        the folder that names start from; see worker/init/paths.h
+ *   -> REMOVE name tree               "." empties the folder
+ *   -> ENTRY, and for a file DATA until an empty one
+ *   -> WALK name skip* exclude* file_bytes total_bytes entries, and bf_walk_flags as `flags`
+ *      <- ENTRY, with exactly its size in DATA if contents were asked for    <- NOTE (text) */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/strings.h"
+#include "proto/frames.h"
+
+#include <stdio.h>
+
+#define BF_LINK_VERSION 1
+#define BF_LINK_PATH "/boxfleet/link"
+#define BF_LINK_SOCKET "socket"
+#define BF_LINK_VARIABLE "BOXFLEET_LINK_TOKEN"
+
+enum {
+    BF_LINK_TOKEN_LENGTH = 32,
+    BF_LINK_ACK_BYTES = 64 * 1024, /* the worker acknowledges at least this often */
+    BF_LINK_LOG_HEAD = 16 * 1024 * 1024,
+    BF_LINK_LOG_TAIL = 1024 * 1024,
+};
+
+/* Both ends are on one machine, so this and bf_link_entry cross as they lie in memory. */
+struct bf_link_hello {
+    char token[BF_LINK_TOKEN_LENGTH];
+    uint32_t version;
+    uint32_t port;
+    int64_t boot; /* differs if the container was started again, and knows nothing of its steps */
+};
+
+enum bf_link_frame_type {
+    BF_LINK_CONTROL = 32,
+    BF_LINK_STATE,
+    BF_LINK_ACK,
+    BF_LINK_KILL,
+    BF_LINK_SIGNAL,
+    BF_LINK_RESIZE,
+    BF_LINK_RUN,
+    BF_LINK_EXIT,
+    BF_LINK_SWEEP,
+    BF_LINK_FILES,
+    BF_LINK_OPEN,
+    BF_LINK_REMOVE,
+    BF_LINK_ENTRY,
+    BF_LINK_DATA,
+    BF_LINK_WALK,
+    BF_LINK_NOTE,
+    BF_LINK_DONE,
+};
+
+enum bf_link_flags {
+    BF_RUN_LOG = 1 << 0,   /* stderr joins stdout; of too much, only the head and tail are kept */
+    BF_RUN_QUIET = 1 << 1, /* no output; EXIT comes once it has started, and it goes on */
+    BF_RUN_INPUT = 1 << 2,
+    BF_RUN_TERMINAL = 1 << 3,
+    BF_RUN_KEEP = 1 << 4,  /* if it exits by itself, what it left running stays up */
+    BF_RUN_ALONE = 1 << 5, /* killing it spares later commands too */
+    BF_RUN_BOUND = 1 << 6, /* it is killed when its connection closes */
+    BF_RUN_PROBE = 1 << 7,
+    BF_RUN_UNPRIVILEGED = 1 << 8,
+};
+
+enum bf_walk_flags {
+    BF_WALK_DEEP = 1 << 0,     /* all under name too, depth first, each folder sorted by strcmp */
+    BF_WALK_CONTENTS = 1 << 1, /* what is past the limits is then left out, with a NOTE */
+    BF_WALK_CUT = 1 << 2,      /* send the start of a file that is past file_bytes */
+    BF_WALK_PROJECT = 1 << 3,  /* for changes: pass over what project/changes_format.h says */
+};
+
+enum bf_link_entry_type {
+    BF_LINK_FILE,
+    BF_LINK_FOLDER,
+    BF_LINK_SYMLINK,
+    BF_LINK_SPECIAL,  /* only in a walk without contents, as are the next two */
+    BF_LINK_UNWALKED, /* a folder whose contents do not follow */
+    BF_LINK_CUT,      /* the walk stopped here, at its limit of entries */
+};
+
+/* The name and a symlink's target follow, each with a NUL. */
+struct bf_link_entry {
+    uint32_t type;
+    int32_t mode; /* to the init, -1 keeps an old file's */
+    int64_t size;
+    uint64_t inode;
+    int64_t changed_ns;
+    int64_t modified_ns;
+};
+
+/* An ENTRY frame, taken apart. The strings point into the frame. */
+struct bf_link_item {
+    struct bf_link_entry entry;
+    const char *name;
+    const char *target;
+};
+
+/* NULL adds nothing. */
+void bf_link_add(struct bf_buffer *fields, const char *key, const char *value);
+void bf_link_add_number(struct bf_buffer *fields, const char *key, int64_t value);
+void bf_link_add_all(struct bf_buffer *fields, const char *key, const struct bf_strings *values);
+
+/* The frame may hold anything. An absent key gives NULL or 0. */
+const char *bf_link_text(const struct bf_frame *frame, const char *key);
+int64_t bf_link_number(const struct bf_frame *frame, const char *key);
+void bf_link_texts(const struct bf_frame *frame, const char *key, struct bf_strings *values);
+/* False if the frame is no well-formed ENTRY. Says nothing of the name. */
+bool bf_link_item(const struct bf_frame *frame, struct bf_link_item *item);
+
+/* Buffered and blocking. A failed write shows at the next fflush. */
+void bf_link_write(FILE *out, int type, const void *payload, size_t length);
+void bf_link_write_item(FILE *out, const struct bf_link_item *item);
+/* False at the end, on an error, or for a frame that is longer than BF_FRAME_CHUNK. */
+bool bf_link_read(FILE *in, char room[BF_FRAME_CHUNK], struct bf_frame *frame);

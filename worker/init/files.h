@@ -1,0 +1,18 @@
+/* Serves a FILES connection (proto/link.h) as root, with blocking calls. */
+#pragma once
+
+#include "worker/init/link.h"
+
+struct session {
+    FILE *in;
+    FILE *out;
+    int root; /* the folder of the last OPEN */
+    int how;  /* PATHS_FOLLOW or 0 */
+    char room[BF_FRAME_CHUNK];
+};
+
+/* Takes the connection to a thread of its own. In a box that is at its limit of processes, it
+ * serves it before returning. */
+void files_serve(struct connection *connection);
+/* Answers a WALK, all but its DONE. The request is overwritten. */
+int files_walk(struct session *session, const struct bf_frame *request, struct bf_err *err);

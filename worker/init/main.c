@@ -1,0 +1,193 @@
+/* PID 1 of every box: it runs commands, ends their process trees, moves files and relays loopback
+ * connections, as the worker asks over the link (proto/link.h).
+ *
+ * It trusts the kernel, and whoever listens on the socket, whose folder is mounted read-only and is
+ * held as its working directory so that no rename in the box can swap it. It trusts nothing else:
+ * any other process may be root, and may change any file at any time. Hence:
+ *  - It is not dumpable, so its memory, token and descriptors are closed to the box, and the kernel
+ *    delivers it no signal from there.
+ *  - The loop never blocks, and after setup opens no file of the box's. Children look up users and
+ *    programs after the fork; threads move files, and follow no symlink that was made in the box.
+ *  - A command's end is found and reported with no fork, on descriptors that are already open.
+ * Root in the box can still starve it of memory or lower its limits. It then dies or falls silent,
+ * and the worker blames the box. */
+#include "worker/init/chore.h"
+#include "worker/init/clock.h"
+#include "worker/init/commands.h"
+#include "worker/init/files.h"
+#include "worker/init/link.h"
+#include "worker/init/loop.h"
+#include "worker/init/paths.h"
+#include "worker/init/processes.h"
+#include "worker/init/relay.h"
+#include "worker/init/users.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    REDIAL_MS = 200,
+    /* How long relayed calls are held, and the clock with them, for a worker that is away. */
+    PATIENCE_MS = 10 * 60 * 1000,
+};
+
+static struct connection spare = {.fd = -1};
+static struct connection control = {.fd = -1};
+static int64_t next_dial_at;
+static int64_t away_since;
+static bool worker_stopped_clock;
+static bool worker_takes_relays;
+
+static void set_up_box(const struct bf_frame *request)
+{
+    struct bf_err ignored; /* a step that needs what failed here fails too, and says why */
+    BF_CLOSE int dir = paths_open_folder(-1, bf_link_text(request, "dir"), PATHS_CREATE, &ignored);
+    BF_STRINGS owned = {0};
+    bf_link_texts(request, "own", &owned);
+    users_set_up(bf_link_text(request, "user"), &owned);
+
+    BF_STRINGS ports = {0};
+    bf_link_texts(request, "port", &ports);
+    for (size_t i = 0; i < ports.count; i++)
+        relay_listen((uint16_t)strtol(ports.items[i], NULL, 10));
+}
+
+static void lose_control(void)
+{
+    connection_close(&control);
+    away_since = loop_now();
+    worker_stopped_clock = false;
+    worker_takes_relays = false;
+}
+
+static void take_control(struct connection *connection, const struct bf_frame *request)
+{
+    static bool is_set_up;
+    if (!is_set_up)
+        set_up_box(request);
+    is_set_up = true;
+    lose_control();
+    control = connection_take(connection);
+}
+
+static void obey(const struct bf_frame *order)
+{
+    if (order->type != BF_LINK_STATE) {
+        commands_obey(order);
+        return;
+    }
+    worker_stopped_clock = bf_link_number(order, "stopped") != 0;
+    worker_takes_relays = bf_link_number(order, "relay") != 0;
+    processes_freeze(bf_link_number(order, "frozen") != 0);
+}
+
+static void serve_control(void)
+{
+    if (control.fd < 0)
+        return;
+    bool open = connection_receive(&control);
+    for (struct bf_frame order; connection_peek(&control, &order); connection_pop(&control))
+        obey(&order);
+    if (open)
+        loop_want(control.fd, POLLIN);
+    else
+        lose_control();
+}
+
+/* Gives the spare to whatever its first frame asks for. */
+static void dispatch(const struct bf_frame *first)
+{
+    BF_BUFFER copy = {0};
+    bf_buffer_add(&copy, first->data, first->length);
+    struct bf_frame request = {first->type, copy.data, copy.length};
+    connection_pop(&spare);
+
+    if (request.type == BF_LINK_CONTROL)
+        take_control(&spare, &request);
+    else if (request.type == BF_LINK_RUN)
+        commands_run(&spare, &request);
+    else if (request.type == BF_LINK_FILES)
+        files_serve(&spare);
+    else if (request.type == BF_LINK_SWEEP)
+        processes_kill(bf_link_number(&request, "id"), true);
+    connection_close(&spare);
+    next_dial_at = 0;
+}
+
+static void serve_spare(void)
+{
+    struct bf_frame first;
+    if (spare.fd >= 0 && !connection_receive(&spare) && !connection_peek(&spare, &first))
+        connection_close(&spare);
+    if (connection_peek(&spare, &first))
+        dispatch(&first);
+    if (spare.fd < 0 && loop_now() >= next_dial_at) {
+        spare.fd = link_dial(0);
+        next_dial_at = loop_now() + REDIAL_MS;
+    }
+    if (spare.fd >= 0)
+        loop_want(spare.fd, POLLIN);
+    else
+        loop_wake_at(next_dial_at);
+}
+
+static void reap(int signals)
+{
+    loop_want(signals, POLLIN);
+    struct signalfd_siginfo info;
+    if (!loop_ready(signals, POLLIN) || read(signals, &info, sizeof info) < 0)
+        return;
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+        commands_reaped(pid, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+}
+
+static void serve_relays_and_clock(void)
+{
+    bool patient = control.fd >= 0 || loop_now() - away_since < PATIENCE_MS;
+    bool holding = relay_serve(worker_takes_relays ? RELAY_PASS
+                               : patient           ? RELAY_HOLD
+                                                   : RELAY_REFUSE);
+    clock_stop(patient && (worker_stopped_clock || holding || processes_frozen()));
+}
+
+static int watch_children(void)
+{
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &children, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    return signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+int main(int argc, char **argv)
+{
+    /* Anywhere else, kill(-1) would reach processes that are not a box's. */
+    if (getpid() != 1) {
+        fputs("boxfleet's init runs only as PID 1 of a box\n", stderr);
+        return 2;
+    }
+    if (argc > 1)
+        return bf_chore(argc, argv);
+    umask(022);
+    int signals = watch_children();
+    paths_note_boot();
+    if (signals < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 || !link_start() || !processes_start()) {
+        perror("boxfleet's init cannot start");
+        return 1;
+    }
+    do {
+        reap(signals);
+        serve_spare();
+        serve_control();
+        serve_relays_and_clock();
+        commands_serve();
+    } while (loop_wait());
+    return 1;
+}

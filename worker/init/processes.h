@@ -1,0 +1,18 @@
+/* Which command each process belongs to, and killing or freezing them.
+ *
+ * A command's processes carry its id in their hard RLIMIT_LOCKS, which Linux no longer enforces. It
+ * passes through fork, setsid and exec, anyone can read it, and nothing in a box can raise it.
+ * Later commands get lower limits, so a process cannot pose as part of an earlier one. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Opens /proc for good. False with errno. */
+bool processes_start(void);
+/* In a new child: makes it that command's, and the kernel's first choice when memory runs out. */
+void processes_mark(int64_t command);
+/* Kills the command's processes, and with `and_later` those of all later commands. */
+void processes_kill(int64_t command, bool and_later);
+void processes_freeze(bool freeze);
+bool processes_frozen(void);

@@ -1,0 +1,136 @@
+#include "worker/init/relay.h"
+
+#include "worker/init/link.h"
+#include "worker/init/loop.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    MAX_RELAYS = 64, /* further connections wait in the kernel's queue */
+    BACKLOG = 512,
+    LANE_BYTES = 16 * 1024,
+    RETRY_MS = 20,
+};
+
+struct listener {
+    int fd;
+    uint16_t port;
+};
+
+/* One direction of a relay. */
+struct lane {
+    size_t start;
+    size_t end;
+    bool ended;
+    char bytes[LANE_BYTES];
+};
+
+struct relay {
+    uint16_t port;
+    int box;
+    int worker; /* -1 while it is held */
+    struct lane up;
+    struct lane down;
+};
+
+static struct listener *listeners;
+static size_t listener_count;
+static struct relay *relays[MAX_RELAYS];
+
+void relay_listen(uint16_t port)
+{
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
+    int on = 1; /* accepted sockets inherit it, so that a streamed reply is not delayed */
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    if (bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, BACKLOG) < 0)
+        loop_close(&fd);
+    *BF_APPEND(listeners, listener_count) = (struct listener){fd, port};
+}
+
+/* False if `to` is broken. The end of `from`, or its failure, is passed on after its last bytes. */
+static bool move(struct lane *lane, int from, int to)
+{
+    if (lane->start == lane->end && !lane->ended && loop_ready(from, POLLIN)) {
+        ssize_t got = read(from, lane->bytes, sizeof lane->bytes);
+        lane->start = 0;
+        lane->end = got > 0 ? (size_t)got : 0;
+        lane->ended = got == 0 || (got < 0 && !loop_would_block());
+        if (lane->ended)
+            shutdown(to, SHUT_WR);
+    }
+    if (lane->start < lane->end) {
+        ssize_t sent = write(to, lane->bytes + lane->start, lane->end - lane->start);
+        if (sent < 0 && !loop_would_block())
+            return false;
+        lane->start += sent > 0 ? (size_t)sent : 0;
+    }
+    if (lane->start < lane->end)
+        loop_want(to, POLLOUT);
+    else if (!lane->ended)
+        loop_want(from, POLLIN);
+    return true;
+}
+
+/* False once the relay is over. */
+static bool serve(struct relay *relay, enum relay_mode mode)
+{
+    if (relay->worker < 0 && mode == RELAY_PASS) {
+        relay->worker = link_dial(relay->port);
+        if (relay->worker < 0)
+            loop_wake_at(loop_now() + RETRY_MS);
+    }
+    if (relay->worker < 0)
+        return mode != RELAY_REFUSE;
+    /* A gateway that stops reading may still have a refusal to deliver. */
+    if (!move(&relay->up, relay->box, relay->worker)) {
+        relay->up.start = relay->up.end;
+        relay->up.ended = true;
+    }
+    return move(&relay->down, relay->worker, relay->box) && !relay->down.ended;
+}
+
+static struct relay **free_slot(void)
+{
+    for (size_t i = 0; i < MAX_RELAYS; i++)
+        if (relays[i] == NULL)
+            return &relays[i];
+    return NULL;
+}
+
+static void accept_one(const struct listener *listener)
+{
+    struct relay **slot = loop_ready(listener->fd, POLLIN) ? free_slot() : NULL;
+    int fd = slot != NULL ? accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
+    if (fd < 0)
+        return;
+    *slot = BF_NEW(struct relay);
+    (*slot)->port = listener->port;
+    (*slot)->box = fd;
+    (*slot)->worker = -1;
+}
+
+bool relay_serve(enum relay_mode mode)
+{
+    for (size_t i = 0; i < listener_count; i++)
+        accept_one(&listeners[i]);
+    bool holding = false;
+    for (size_t i = 0; i < MAX_RELAYS; i++) {
+        if (relays[i] == NULL)
+            continue;
+        if (serve(relays[i], mode)) {
+            holding |= mode == RELAY_HOLD && relays[i]->worker < 0;
+            continue;
+        }
+        loop_close(&relays[i]->box);
+        loop_close(&relays[i]->worker);
+        free(BF_TAKE(relays[i]));
+    }
+    for (size_t i = 0; i < listener_count && free_slot() != NULL; i++)
+        loop_want(listeners[i].fd, POLLIN);
+    return holding;
+}

@@ -1,0 +1,146 @@
+#include "worker/init/users.h"
+
+#include "worker/init/paths.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define HOMES "/boxfleet/home"
+
+static void close_table(FILE **table)
+{
+    if (*table != NULL)
+        fclose(*table);
+}
+
+/* NULL unless it is a regular file: a FIFO in its place must not block us. */
+static FILE *open_table(const char *path)
+{
+    BF_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+        return NULL;
+    return fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "r");
+}
+
+static bool read_id(const char *text, unsigned *id)
+{
+    *id = (unsigned)strtoul(text, NULL, 10);
+    return *text != '\0' && text[strspn(text, "0123456789")] == '\0';
+}
+
+/* Returns the entry's name, which the caller frees, or NULL if there is none. */
+static char *read_passwd(const char *name, struct user *user)
+{
+    bool numeric = read_id(name, &user->uid);
+    BF_AUTO(close_table) FILE *table = open_table("/etc/passwd");
+    for (const struct passwd *entry; table != NULL && (entry = fgetpwent(table)) != NULL;) {
+        if (numeric ? entry->pw_uid != user->uid : strcmp(entry->pw_name, name) != 0)
+            continue;
+        user->uid = entry->pw_uid;
+        user->gid = entry->pw_gid;
+        snprintf(user->home, sizeof user->home, "%s", entry->pw_dir);
+        return bf_strdup(entry->pw_name);
+    }
+    return NULL;
+}
+
+static bool find_group(const char *name, gid_t *gid)
+{
+    bool numeric = read_id(name, gid);
+    BF_AUTO(close_table) FILE *table = open_table("/etc/group");
+    for (const struct group *entry; table != NULL && (entry = fgetgrent(table)) != NULL;) {
+        if (numeric ? entry->gr_gid == *gid : strcmp(entry->gr_name, name) == 0) {
+            *gid = entry->gr_gid;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void join_groups(const char *name, struct user *user)
+{
+    BF_AUTO(close_table) FILE *table = open_table("/etc/group");
+    for (const struct group *entry; table != NULL && (entry = fgetgrent(table)) != NULL;)
+        for (char **member = entry->gr_mem; *member != NULL; member++)
+            if (strcmp(*member, name) == 0 && user->group_count < MAX_GROUPS)
+                user->groups[user->group_count++] = entry->gr_gid;
+}
+
+static void append_line(const char *path, const char *line)
+{
+    BF_CLOSE int fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0644);
+    char last = '\n';
+    if (fd >= 0 && pread(fd, &last, 1, lseek(fd, 0, SEEK_END) - 1) != 0)
+        dprintf(fd, "%s%s\n", last == '\n' ? "" : "\n", line);
+}
+
+static bool has_home(const struct user *user)
+{
+    struct stat status;
+    return stat(user->home, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == user->uid;
+}
+
+static void give_folder(const char *path, int how, const struct user *user)
+{
+    struct bf_err ignored; /* the user then meets a plain "permission denied" */
+    BF_CLOSE int folder = paths_open_folder(-1, path, how, &ignored);
+    struct stat status;
+    if (folder >= 0 && fstat(folder, &status) == 0 && status.st_uid != user->uid)
+        fchown(folder, user->uid, user->gid);
+}
+
+static void add_entry(const struct user *user)
+{
+    BF_FREE char *gid = bf_format("%u", user->gid);
+    BF_FREE char *group = bf_format("box%u:x:%u:", user->gid, user->gid);
+    gid_t found;
+    if (!find_group(gid, &found))
+        append_line("/etc/group", group);
+    BF_FREE char *entry =
+        bf_format("box%u:x:%u:%u::%s:/bin/sh", user->uid, user->uid, user->gid, user->home);
+    append_line("/etc/passwd", entry);
+}
+
+int users_find(const char *spec, struct user *user, struct bf_err *err)
+{
+    *user = (struct user){0};
+    BF_FREE char *name = bf_strdup(spec != NULL && *spec != '\0' ? spec : "root");
+    char *group = strchr(name, ':');
+    if (group != NULL)
+        *group++ = '\0';
+    BF_FREE char *entry = read_passwd(name, user);
+    unsigned id;
+    bool numeric = read_id(name, &id);
+    if (entry == NULL && !numeric && strcmp(name, "root") != 0)
+        return bf_fail(err, BF_EMISSING, "the image has no user %s in /etc/passwd", name);
+    if (group != NULL && !find_group(group, &user->gid) && !read_id(group, &id))
+        return bf_fail(err, BF_EMISSING, "the image has no group %s in /etc/group", group);
+
+    user->groups[user->group_count++] = user->gid;
+    if (entry != NULL && group == NULL)
+        join_groups(entry, user);
+    if (entry == NULL || (numeric && !has_home(user))) {
+        snprintf(user->home, sizeof user->home, HOMES "/%u", user->uid);
+        give_folder(user->home, PATHS_CREATE, user);
+    }
+    if (entry == NULL && numeric)
+        add_entry(user);
+    return 0;
+}
+
+void users_set_up(const char *spec, const struct bf_strings *folders)
+{
+    struct user user;
+    struct bf_err ignored; /* the first step says so */
+    if (users_find(spec, &user, &ignored) < 0)
+        return;
+    for (size_t i = 0; i < folders->count; i++)
+        give_folder(folders->items[i], 0, &user);
+}

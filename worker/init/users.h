@@ -1,0 +1,22 @@
+/* The box's users, from its own /etc/passwd and /etc/group. Both block, and need root. */
+#pragma once
+
+#include "base/strings.h"
+
+#include <sys/types.h>
+
+enum { MAX_GROUPS = 64 };
+
+struct user {
+    uid_t uid;
+    gid_t gid;
+    gid_t groups[MAX_GROUPS];
+    size_t group_count;
+    char home[256];
+};
+
+/* spec is a name or uid, with an optional :group; NULL is root. A uid that has no entry, or no home
+ * that it can write to, gets them. */
+int users_find(const char *spec, struct user *user, struct bf_err *err);
+/* Does that for the box's own user, and gives it these folders, but not their contents. */
+void users_set_up(const char *spec, const struct bf_strings *folders);

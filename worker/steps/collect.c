@@ -1,0 +1,129 @@
+/* A collect step, and a run step's log: from a box to a blob. */
+#include "base/text.h"
+#include "worker/steps/errand.h"
+#include "worker/steps/transcript.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum { TEXT_BYTES = 64 * 1024 };
+
+/* A path that leads nowhere is no failure: there is just nothing to collect. */
+static int pass_over_absent(struct bf_box_files *files, const struct bf_err *err)
+{
+    if (err->code != BF_EINPUT)
+        return -1;
+    if (files->box_errno == ELOOP)
+        bf_box_note(files, err->msg, strlen(err->msg));
+    return files->box_errno == ENOENT || files->box_errno == ENOTDIR || files->box_errno == ELOOP
+               ? 0
+               : -1;
+}
+
+static int add_item(struct bf_box_files *files, const struct bf_link_item *item, const char *prefix,
+                    struct bf_blob_writer *writer, struct bf_err *err)
+{
+    struct bf_entry entry = bf_box_entry(item);
+    BF_FREE char *name = bf_format("%s%s", prefix, item->name);
+    entry.name = name;
+    if (bf_blob_begin(writer, &entry, err) < 0)
+        return -1;
+    struct bf_frame piece;
+    int more;
+    while ((more = bf_box_read(files, &piece, err)) > 0)
+        if (bf_blob_write(writer, piece.data, piece.length, err) < 0)
+            return -1;
+    return more;
+}
+
+int bf_collect_walk(struct bf_box_files *files, struct bf_walk *walk, const char *prefix,
+                    struct bf_blob_writer *writer, struct bf_err *err)
+{
+    bf_box_walk(files, walk);
+    struct bf_link_item item;
+    int found;
+    while ((found = bf_box_next(files, &item, err)) > 0) {
+        if (files->bytes_left > walk->total_bytes)
+            return bf_fail(err, BF_ELIMIT, "the box sent more than was asked for");
+        walk->total_bytes -= files->bytes_left;
+        walk->entries--;
+        if (add_item(files, &item, prefix, writer, err) < 0)
+            return -1;
+    }
+    return found < 0 ? pass_over_absent(files, err) : 0;
+}
+
+static int collect_text(struct bf_errand *errand, const char *name, struct bf_err *err)
+{
+    struct bf_walk walk = {.name = name,
+                           .flags = BF_WALK_CONTENTS | BF_WALK_CUT,
+                           .file_bytes = TEXT_BYTES,
+                           .total_bytes = TEXT_BYTES,
+                           .entries = 1};
+    bf_box_walk(errand->files, &walk);
+    struct bf_link_item item;
+    int found;
+    while ((found = bf_box_next(errand->files, &item, err)) > 0) {
+        if (item.entry.type != BF_LINK_FILE)
+            continue;
+        if (item.entry.size > TEXT_BYTES)
+            return bf_fail(err, BF_ELIMIT, "the box sent more than was asked for");
+        BF_BUFFER bytes = {0};
+        struct bf_frame piece;
+        while ((found = bf_box_read(errand->files, &piece, err)) > 0)
+            bf_buffer_add(&bytes, piece.data, piece.length);
+        if (found < 0)
+            return -1;
+        BF_FREE char *key = bf_format("%s/%s", errand->step.name, name);
+        BF_FREE char *text = bf_text_utf8(bf_buffer_text(&bytes), bytes.length);
+        bf_json_set_text(errand->texts, key, text);
+    }
+    return found < 0 ? pass_over_absent(errand->files, err) : 0;
+}
+
+int bf_collect_step(struct bf_errand *errand, struct bf_err *err)
+{
+    const struct bf_step *step = &errand->step;
+    if (bf_box_open(errand->files, errand->box_path, 0, err) < 0)
+        return pass_over_absent(errand->files, err);
+    errand->texts = cJSON_CreateObject();
+    for (size_t i = 0; i < step->texts.count; i++)
+        if (collect_text(errand, step->texts.items[i], err) < 0)
+            return -1;
+
+    BF_BLOB_WRITER *writer = bf_blob_writer_new(errand->blobs, NULL);
+    struct bf_walk walk = {.name = ".",
+                           .flags = BF_WALK_DEEP | BF_WALK_CONTENTS,
+                           .exclude = &step->exclude,
+                           .file_bytes = BF_COLLECT_FILE_BYTES,
+                           .total_bytes = BF_COLLECT_TOTAL_BYTES,
+                           .entries = BF_COLLECT_ENTRIES};
+    for (size_t i = 0; i == 0 || i < step->only.count; i++) {
+        if (step->only.count > 0)
+            walk.name = step->only.items[i];
+        if (bf_collect_walk(errand->files, &walk, "", writer, err) < 0)
+            return -1;
+    }
+    return walk.entries == BF_COLLECT_ENTRIES ? 0 : bf_blob_finish(writer, &errand->output, err);
+}
+
+int bf_store_log(struct bf_errand *errand, struct bf_err *err)
+{
+    BF_TRANSCRIPT transcript;
+    if (!bf_transcript_open(&transcript, errand->host_path, false))
+        return errno == ENOENT ? 0 : bf_fail(err, errno, "open %s", errand->host_path);
+    struct bf_entry entry = {
+        .name = "output", .mode = 0644, .size = bf_transcript_skip_output(&transcript)};
+    if (entry.size == 0)
+        return 0;
+    BF_BLOB_WRITER *writer = bf_blob_writer_new(errand->blobs, NULL);
+    if (bf_blob_begin(writer, &entry, err) < 0)
+        return -1;
+    char room[BF_FRAME_CHUNK];
+    struct bf_frame frame;
+    transcript.offset = 0;
+    while (bf_transcript_next(&transcript, room, &frame) && frame.type != BF_LINK_EXIT)
+        if (bf_blob_write(writer, frame.data, frame.length, err) < 0)
+            return -1;
+    return bf_blob_finish(writer, &errand->output, err);
+}

@@ -1,0 +1,127 @@
+/* Who a command runs as, where, and with which variables. */
+#include "worker/steps/state.h"
+
+#include "base/text.h"
+
+#include <math.h>
+#include <string.h>
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define LONGEST_TIMEOUT_SECONDS 1e9
+
+static const char *image_user(const struct bf_steps *steps)
+{
+    return bf_json_text(steps->setup.image_config, "User");
+}
+
+static const char *box_user(const struct bf_steps *steps)
+{
+    const char *user = steps->setup.template->user;
+    return user != NULL ? user : image_user(steps);
+}
+
+void bf_control_fields(const struct bf_steps *steps, struct bf_buffer *fields)
+{
+    const struct bf_template *template = steps->setup.template;
+    BF_FREE char *dir = bf_steps_box_path(steps, NULL);
+    bf_link_add(fields, "dir", dir);
+    bf_link_add(fields, "user", box_user(steps));
+    for (size_t i = 0; i < template->mount_count; i++)
+        if (template->mounts[i].mode == BF_MOUNT_COPY)
+            bf_link_add(fields, "own", template->mounts[i].path);
+    for (size_t i = 0; i < template->route_count; i++)
+        bf_link_add_number(fields, "port", template->routes[i].port);
+}
+
+static cJSON *image_variables(const struct bf_steps *steps, const char *user)
+{
+    cJSON *variables = cJSON_CreateObject();
+    bf_json_set_text(variables, "PATH", DEFAULT_PATH);
+    const cJSON *item;
+    cJSON_ArrayForEach(item, bf_json_get(steps->setup.image_config, "Env")) {
+        const char *equals = cJSON_IsString(item) ? strchr(item->valuestring, '=') : NULL;
+        if (equals == NULL)
+            continue;
+        BF_FREE char *name = bf_strndup(item->valuestring, (size_t)(equals - item->valuestring));
+        bf_json_set_text(variables, name, equals + 1);
+    }
+    /* A uid that the image does not expect could not write to the image's HOME. */
+    if (user != NULL && *user >= '1' && *user <= '9' && !bf_same(user, image_user(steps)))
+        cJSON_DeleteItemFromObjectCaseSensitive(variables, "HOME");
+    return variables;
+}
+
+static int add_secrets(const struct bf_steps *steps, const cJSON *names, cJSON *variables,
+                       struct bf_err *err)
+{
+    const cJSON *name;
+    cJSON_ArrayForEach(name, names) {
+        const char *value = bf_json_text(steps->setup.secrets, name->valuestring);
+        if (value == NULL)
+            return bf_fail(err, BF_EMISSING, "the value of %s did not reach the worker",
+                           name->valuestring);
+        bf_json_set_text(variables, name->string, value);
+    }
+    return 0;
+}
+
+static int add_variables(const struct bf_steps *steps, const struct bf_step *step, const char *user,
+                         struct bf_buffer *fields, struct bf_err *err)
+{
+    const struct bf_template *template = steps->setup.template;
+    BF_JSON *variables = image_variables(steps, user);
+    if (step->terminal)
+        bf_json_set_text(variables, "TERM", "xterm");
+    bf_json_merge(variables, template->env);
+    if (add_secrets(steps, template->secret_env, variables, err) < 0)
+        return -1;
+    bf_json_merge(variables, steps->setup.parameters);
+    bf_json_merge(variables, step->env);
+    if (add_secrets(steps, step->secret_env, variables, err) < 0)
+        return -1;
+    const cJSON *variable;
+    cJSON_ArrayForEach(variable, variables) {
+        if (!cJSON_IsString(variable))
+            continue;
+        BF_FREE char *pair = bf_format("%s=%s", variable->string, variable->valuestring);
+        bf_link_add(fields, "env", pair);
+    }
+    return 0;
+}
+
+int bf_run_fields(const struct bf_steps *steps, const struct bf_step *step, int flags,
+                  struct bf_buffer *fields, struct bf_err *err)
+{
+    const char *user = step->user != NULL ? step->user : box_user(steps);
+    BF_FREE char *dir = bf_steps_box_path(steps, step->dir);
+    flags |= (step->keep_processes ? BF_RUN_KEEP : 0) | (step->probe ? BF_RUN_PROBE : 0) |
+             (step->terminal ? BF_RUN_TERMINAL : 0) |
+             (step->unprivileged ? BF_RUN_UNPRIVILEGED : 0);
+    bf_link_add_number(fields, "flags", flags);
+    bf_link_add_number(
+        fields, "timeout_ms",
+        (int64_t)ceil(fmin(fmax(step->timeout_seconds, 0), LONGEST_TIMEOUT_SECONDS) * 1000));
+    bf_link_add(fields, "user", user);
+    bf_link_add(fields, "dir", dir);
+    bf_link_add(fields, "shell", step->shell);
+    bf_link_add_all(fields, "arg", &step->argv);
+    return add_variables(steps, step, user, fields, err);
+}
+
+bool bf_entrypoint_fields(const struct bf_steps *steps, struct bf_buffer *fields)
+{
+    BF_STRINGS argv = {0};
+    const cJSON *word;
+    cJSON_ArrayForEach(word, bf_json_get(steps->setup.image_config, "Entrypoint"))
+        if (cJSON_IsString(word))
+            bf_strings_add(&argv, word->valuestring);
+    if (argv.count == 0)
+        return false;
+    /* What task runners give it in place of the image's CMD. */
+    bf_strings_add(&argv, "sh");
+    bf_strings_add(&argv, "-c");
+    bf_strings_add(&argv, "sleep infinity");
+    struct bf_step step = {.argv = argv, .keep_processes = true};
+    struct bf_err ignored; /* a missing secret stops the first run step too */
+    return bf_run_fields(steps, &step, BF_RUN_QUIET, fields, &ignored) == 0;
+}

@@ -1,0 +1,58 @@
+/* Blocking work for a box, on a thread of its own: a box may be slow or hostile, and must not hold
+ * up the pool. An errand owns copies of all that its work reads, so it can be left behind. */
+#pragma once
+
+#include "base/blob_writer.h"
+#include "proto/stream.h"
+#include "proto/template.h"
+#include "worker/steps/box_files.h"
+#include "worker/steps/switchboard.h"
+
+struct bf_errand;
+
+/* Returns 0, or -1: with BF_EINPUT or BF_ELIMIT for what is the box's doing. */
+typedef int bf_errand_work(struct bf_errand *errand, struct bf_err *err);
+/* On the loop, never from inside a call. The errand is freed afterwards. */
+typedef void bf_errand_done(void *owner, struct bf_errand *errand, const struct bf_err *err);
+
+/* The starter fills in what its work needs. */
+struct bf_errand {
+    struct bf_step step;
+    struct bf_stream_request request;
+    char *blobs;
+    char *box_path;         /* absolute, in the box */
+    char *host_path;        /* a listing, a transcript, or the folder of originals */
+    char *blob;             /* to read */
+    struct bf_strings skip; /* names under box_path that are not the project's */
+    bool from_image;
+    int client; /* a stream's socket, or -1; the errand closes it */
+
+    /* For the work, if it was started with a switchboard. */
+    struct bf_box_files *files;
+
+    /* What it came to. A blob with no entries is none. */
+    struct bf_blob output;
+    struct bf_blob patch;
+    cJSON *texts;
+    struct bf_strings paths;
+    char *detail;
+};
+
+struct bf_errand *bf_errand_new(uv_loop_t *loop);
+/* With a switchboard, it first waits for a connection to the box. */
+void bf_errand_start(struct bf_errand *errand, struct bf_switchboard *board, bf_errand_work *work,
+                     bf_errand_done *done, void *owner);
+/* Cuts its connections; `done` is not called. Takes NULL. */
+void bf_errand_cancel(struct bf_errand *errand);
+
+/* The kinds of work. */
+bf_errand_work bf_put_step;       /* step, box_path, blobs, blob */
+bf_errand_work bf_collect_step;   /* step, box_path, blobs -> output, texts */
+bf_errand_work bf_store_log;      /* the transcript at host_path, blobs -> output */
+bf_errand_work bf_note_state;     /* box_path, skip -> the listing at host_path */
+bf_errand_work bf_gather_changes; /* those, blobs -> output (raw), paths (originals wanted) */
+bf_errand_work bf_make_patch;     /* step, blobs, blob (raw), host_path -> output, patch */
+
+/* Adds the walk's items to a blob under prefix, and lowers the walk's totals by what it added. */
+int bf_collect_walk(struct bf_box_files *files, struct bf_walk *walk, const char *prefix,
+                    struct bf_blob_writer *writer, struct bf_err *err);

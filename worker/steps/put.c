@@ -1,0 +1,105 @@
+/* A put step. Doing one twice does no harm. */
+#include "base/blob_reader.h"
+#include "base/text.h"
+#include "project/changes_format.h"
+#include "worker/steps/errand.h"
+
+#include <string.h>
+
+#define MAX_DELETED_BYTES (256 * BF_MIB)
+
+static int put_entry(struct bf_box_files *files, struct bf_blob_reader *reader,
+                     const struct bf_entry *entry, struct bf_err *err)
+{
+    if (bf_box_create(files, entry, err) < 0)
+        return -1;
+    if (entry->type != BF_ENTRY_FILE)
+        return 0;
+    char bytes[BF_FRAME_CHUNK];
+    ssize_t got;
+    while ((got = bf_blob_read(reader, bytes, sizeof bytes, err)) > 0)
+        bf_box_write(files, bytes, (size_t)got);
+    return got < 0 ? -1 : bf_box_close(files, err);
+}
+
+static int put_deletions(struct bf_box_files *files, struct bf_blob_reader *reader,
+                         struct bf_err *err)
+{
+    BF_BUFFER list = {0};
+    if (bf_blob_read_to_buffer(reader, MAX_DELETED_BYTES, &list, err) < 0)
+        return -1;
+    for (size_t at = 0; at < list.length; at += strlen(list.data + at) + 1)
+        if (bf_is_entry_name(list.data + at) &&
+            bf_box_remove(files, list.data + at, false, err) < 0)
+            return -1;
+    return 0;
+}
+
+static int put_change(struct bf_box_files *files, struct bf_blob_reader *reader,
+                      struct bf_entry *entry, struct bf_err *err)
+{
+    if (bf_same(entry->name, BF_CHANGES_DELETED))
+        return put_deletions(files, reader, err);
+    if (!bf_starts_with(entry->name, BF_CHANGES_FILES))
+        return 0;
+    entry->name += strlen(BF_CHANGES_FILES);
+    return put_entry(files, reader, entry, err);
+}
+
+/* As chmod a+rX: whatever the client's umask was, any user of the box may be the one to read it. */
+static mode_t readable_by_all(const struct bf_entry *entry)
+{
+    bool searchable = entry->type == BF_ENTRY_FOLDER || (entry->mode & 0111) != 0;
+    return entry->mode | 0444 | (searchable ? 0111 : 0);
+}
+
+static int put_blob(struct bf_errand *errand, struct bf_err *err)
+{
+    BF_BLOB_READER *reader = bf_blob_open(errand->blobs, errand->blob, err);
+    if (reader == NULL)
+        return -1;
+    struct bf_entry entry;
+    int found;
+    while ((found = bf_blob_next(reader, &entry, err)) > 0) {
+        if (errand->step.input == NULL && !errand->step.changes)
+            entry.mode = readable_by_all(&entry);
+        if ((errand->step.changes ? put_change(errand->files, reader, &entry, err)
+                                  : put_entry(errand->files, reader, &entry, err)) < 0)
+            return -1;
+    }
+    return found;
+}
+
+static int put_texts(struct bf_box_files *files, const cJSON *texts, struct bf_err *err)
+{
+    const cJSON *text;
+    cJSON_ArrayForEach(text, texts) {
+        struct bf_entry entry = {.name = text->string, .type = BF_ENTRY_FILE, .mode = 0644};
+        if (bf_box_create(files, &entry, err) < 0)
+            return -1;
+        bf_box_write(files, text->valuestring, strlen(text->valuestring));
+        if (bf_box_close(files, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int bf_put_step(struct bf_errand *errand, struct bf_err *err)
+{
+    const struct bf_step *step = &errand->step;
+    struct bf_box_files *files = errand->files;
+    if (bf_box_open(files, errand->box_path, BF_OPEN_CREATE, err) < 0)
+        return -1;
+    for (size_t i = 0; i < step->replace.count; i++)
+        if (bf_box_remove(files, step->replace.items[i], true, err) < 0)
+            return -1;
+    for (size_t i = 0; i < step->folders.count; i++) {
+        struct bf_entry entry = {
+            .name = step->folders.items[i], .type = BF_ENTRY_FOLDER, .mode = 0777};
+        if (bf_box_create(files, &entry, err) < 0)
+            return -1;
+    }
+    if (errand->blob != NULL && put_blob(errand, err) < 0)
+        return -1;
+    return put_texts(files, step->files, err);
+}
