@@ -3,6 +3,11 @@
 
 #include "proto/template.h"
 
+#define BF_MAX_METERS 32 /* in one group */
+#define BF_MAX_SUBMITTED_JOBS 1000000
+#define BF_MAX_ATTEMPTS 1000
+#define BF_MAX_SECRETS_BYTES (1 << 20)
+
 enum bf_group_state {
     BF_GROUP_OPEN,
     BF_GROUP_HELD,      /* nothing new starts; running jobs, and the jobs `after` them, finish */
@@ -64,6 +69,7 @@ struct bf_submission {
     struct bf_strings blobs; /* kept as long as the group, like the templates' and outputs' */
     cJSON *secrets; /* name -> value; kept outside the database while the group has work to do */
     bool reopen;    /* release the group too */
+    bool uncancel;  /* a cancelled group becomes held, with its reason, so `after` jobs may run */
     struct bf_meter *meters; /* added, or given a new limit */
     size_t meter_count;
     struct bf_template *templates;
@@ -73,7 +79,11 @@ struct bf_submission {
 };
 
 extern const struct bf_shape bf_meter_shape, bf_job_shape, bf_submission_shape;
-extern const char *const bf_group_state_names[], *const bf_job_state_names[];
+extern const char *const bf_group_state_names[], *const bf_job_state_names[],
+                                                     *const bf_job_end_names[];
+
+/* Refuses, with BF_EINPUT or BF_ELIMIT, all that can be judged without the scheduler's state. */
+int bf_submission_check(const struct bf_submission *submission, struct bf_err *err);
 
 /* The id of a group or job: a letter or digit, then up to 99 of those or ". _ -". */
 bool bf_is_id(const char *text);

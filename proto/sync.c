@@ -3,7 +3,6 @@
 static const char *const report_kinds[] = {"progress", "result", "refused", NULL};
 static const char *const order_kinds[] = {"start", "adopt", "cancel",  "allow",
                                           "share", "dial",  "prepare", NULL};
-static const char *const job_ends[] = {"steps", "ttl", "client", NULL};
 
 static const struct bf_field offer_fields[] = {
     BF_FIELD(bf_host_offer, cpus, BF_NUMBER),
@@ -81,14 +80,22 @@ static const struct bf_field request_fields[] = {
 const struct bf_shape bf_sync_request_shape = BF_SHAPE(bf_sync_request, request_fields);
 
 static const struct bf_field order_fields[] = {
-    BF_FIELD(bf_order, number, BF_INTEGER),     BF_FIELD_OF(bf_order, kind, BF_CHOICE, order_kinds),
-    BF_FIELD(bf_order, job, BF_TEXT),           BF_FIELD(bf_order, attempt, BF_INTEGER),
-    BF_FIELD(bf_order, group, BF_TEXT),         BF_FIELD(bf_order, template, BF_TEXT),
-    BF_FIELD(bf_order, parameters, BF_MAP),     BF_FIELD(bf_order, inputs, BF_MAP),
-    BF_FIELD(bf_order, class, BF_TEXT),         BF_FIELD_OF(bf_order, ends, BF_CHOICE, job_ends),
-    BF_FIELD(bf_order, ttl_seconds, BF_NUMBER), BF_FIELD(bf_order, full_reservation, BF_FLAG),
-    BF_FIELD(bf_order, allowance, BF_NUMBER),   BF_FIELD(bf_order, meter, BF_TEXT),
-    BF_FIELD(bf_order, amount, BF_NUMBER),      BF_FIELD(bf_order, stream, BF_TEXT),
+    BF_FIELD(bf_order, number, BF_INTEGER),
+    BF_FIELD_OF(bf_order, kind, BF_CHOICE, order_kinds),
+    BF_FIELD(bf_order, job, BF_TEXT),
+    BF_FIELD(bf_order, attempt, BF_INTEGER),
+    BF_FIELD(bf_order, group, BF_TEXT),
+    BF_FIELD(bf_order, template, BF_TEXT),
+    BF_FIELD(bf_order, parameters, BF_MAP),
+    BF_FIELD(bf_order, inputs, BF_MAP),
+    BF_FIELD(bf_order, class, BF_TEXT),
+    BF_FIELD_OF(bf_order, ends, BF_CHOICE, bf_job_end_names),
+    BF_FIELD(bf_order, ttl_seconds, BF_NUMBER),
+    BF_FIELD(bf_order, full_reservation, BF_FLAG),
+    BF_FIELD(bf_order, allowance, BF_NUMBER),
+    BF_FIELD(bf_order, meter, BF_TEXT),
+    BF_FIELD(bf_order, amount, BF_NUMBER),
+    BF_FIELD(bf_order, stream, BF_TEXT),
     BF_FIELD(bf_order, request, BF_ANY),
 };
 const struct bf_shape bf_order_shape = BF_SHAPE(bf_order, order_fields);

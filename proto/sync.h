@@ -9,7 +9,7 @@
  * Going on. Any other reply acknowledges all that its request carried, which is then on disk.
  * A request with reports or an inventory is answered at once; any other waits for orders, up to
  * poll_seconds. A newer request makes the scheduler answer the waiting one, so news never waits for
- * a poll. A worker sends one when it has a report or its room has grown, and after each reply. */
+ * a poll. A worker sends one when it has a report or its room has grown, or when none is out. */
 #pragma once
 
 #include "proto/job.h"

@@ -24,7 +24,8 @@ struct bf_service;
 /* Blocks while it reads the database. Refuses a folder on NFS or Lustre with BF_EINPUT. */
 struct bf_service *bf_service_open(uv_loop_t *loop, const struct bf_service_options *options,
                                    struct bf_err *err);
-/* Blocks until the writer has ended. Calls every `done` that is owed, then frees the service. */
+/* Blocks until the writer has ended. Calls the `done`s that are owed, then frees the service. Those
+ * of a backup or a collection come when the loop runs on. */
 void bf_service_close(struct bf_service *service);
 
 /* The database's path, for bf_reader_open. */

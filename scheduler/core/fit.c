@@ -1,0 +1,100 @@
+/* How well a host suits a job: whether it can hold it, the room it would take, what it has near. */
+#include "scheduler/core/model.h"
+
+#include "base/text.h"
+
+/* Past these, a host's hints are passed over. */
+#define MAX_HELD 100000
+#define MAX_CLASSES 100000
+
+enum misfit bf_misfit(const struct host *host, const struct bf_needs *needs, struct size size)
+{
+    const cJSON *label;
+    cJSON_ArrayForEach(label, needs->labels)
+        if (!bf_same(label->valuestring, bf_json_text(host->saved.offer.labels, label->string)))
+            return WRONG_LABELS;
+    if (needs->network && !host->saved.offer.open_network)
+        return NO_NETWORK;
+    bool fits = size.millicpus <= host->budget.millicpus && size.memory <= host->budget.memory;
+    return fits ? FITS : TOO_SMALL;
+}
+
+struct size bf_room_taken(const struct host *host, const struct job *job)
+{
+    struct size size = job->kind->size;
+    if (job->status.evicted)
+        return size;
+    struct class_need *need;
+    HASH_FIND(hh, host->needs, &job->class, sizeof job->class, need);
+    if (need == NULL && host->unknown_cpu_share > 0)
+        size.millicpus = (int64_t)((double)size.millicpus * host->unknown_cpu_share);
+    if (need != NULL && need->size.millicpus < size.millicpus)
+        size.millicpus = need->size.millicpus;
+    if (need != NULL && need->size.memory < size.memory)
+        size.memory = need->size.memory;
+    return size;
+}
+
+void bf_host_learn(struct host *host, const struct bf_class_need *need)
+{
+    if (need->cpus < 0 || need->memory_bytes < 0)
+        return;
+    if (need->class == NULL) {
+        host->unknown_cpu_share = need->cpus < 1 ? need->cpus : 1;
+        return;
+    }
+    uint64_t class = bf_key_of(need->class);
+    struct class_need *known;
+    HASH_FIND(hh, host->needs, &class, sizeof class, known);
+    if (known == NULL) {
+        if (HASH_COUNT(host->needs) >= MAX_CLASSES)
+            return;
+        known = BF_NEW(struct class_need);
+        known->class = class;
+        HASH_ADD(hh, host->needs, class, sizeof class, known);
+    }
+    known->size = bf_size_of(need->cpus, need->memory_bytes);
+}
+
+static struct held *find_held(struct held *table, uint64_t key)
+{
+    struct held *held;
+    HASH_FIND(hh, table, &key, sizeof key, held);
+    return held;
+}
+
+bool bf_holds(struct held *table, uint64_t key)
+{
+    return find_held(table, key) != NULL;
+}
+
+static void count_holder(struct held **table, uint64_t key, int sign)
+{
+    struct held *held = find_held(*table, key);
+    if (held == NULL) {
+        held = BF_NEW(struct held);
+        held->key = key;
+        HASH_ADD(hh, *table, key, sizeof key, held);
+    }
+    held->holders += sign;
+    if (held->holders == 0) {
+        HASH_DEL(*table, held);
+        free(held);
+    }
+}
+
+void bf_host_gain(struct bf_core *core, struct host *host, uint64_t key)
+{
+    if (bf_holds(host->holds, key) || HASH_COUNT(host->holds) >= MAX_HELD)
+        return;
+    count_holder(&host->holds, key, 1);
+    count_holder(&core->held, key, 1);
+}
+
+void bf_host_drop(struct bf_core *core, struct host *host, uint64_t key)
+{
+    if (!bf_holds(host->holds, key))
+        return;
+    count_holder(&host->holds, key, -1);
+    count_holder(&core->held, key, -1);
+}

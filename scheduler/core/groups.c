@@ -1,0 +1,249 @@
+/* Groups, with their meters, their kinds of job and their lanes. */
+#include "scheduler/core/model.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+struct size bf_size_of(double cpus, int64_t memory_bytes)
+{
+    return (struct size){llround(fmax(-1e9, fmin(cpus, 1e9)) * 1000), memory_bytes};
+}
+
+struct job *bf_lane_first(const struct lane *lane)
+{
+    struct bf_heap_node *first = bf_heap_first(&lane->jobs);
+    return first != NULL ? BF_OWNER(first, struct job, node) : NULL;
+}
+
+void bf_lane_rank(struct lane *lane)
+{
+    bf_heap_remove(&lane->group->ready, &lane->node);
+    const struct job *first = bf_lane_first(lane);
+    if (first == NULL || lane->aside)
+        return;
+    memcpy(lane->node.rank, first->node.rank, sizeof lane->node.rank);
+    bf_heap_add(&lane->group->ready, &lane->node);
+}
+
+struct group *bf_group_find(const struct bf_core *core, const char *id)
+{
+    struct group *group;
+    HASH_FIND_STR(core->groups, id, group);
+    return group;
+}
+
+static bool may_start_jobs(const struct group *group)
+{
+    return (group->state == BF_GROUP_OPEN && group->queued > 0) ||
+           (group->state == BF_GROUP_HELD && group->queued_after > 0);
+}
+
+bool bf_group_busy(const struct group *group)
+{
+    return group->running > 0 || may_start_jobs(group);
+}
+
+bool bf_core_group_busy(const struct bf_core *core, const char *group)
+{
+    const struct group *found = bf_group_find(core, group);
+    return found != NULL && bf_group_busy(found);
+}
+
+void bf_group_stir(struct bf_core *core, struct group *group)
+{
+    if (group->jobs == 0 && !group->emptied) {
+        group->emptied = true;
+        DL_APPEND(core->emptied, group);
+    }
+    bf_heap_remove(&core->ready, &group->node);
+    if (group->aside || !may_start_jobs(group))
+        return;
+    group->node.rank[0] = -group->priority;
+    group->node.rank[1] = group->weight;
+    group->node.rank[2] = group->turn;
+    bf_heap_add(&core->ready, &group->node);
+    core->stirred = true;
+}
+
+static void stop_attempts(struct bf_core *core, const struct group *group)
+{
+    EACH(host, core->hosts) {
+        struct attempt *attempt;
+        DL_FOREACH(host->attempts, attempt)
+            if (group_of(attempt->job) == group && !attempt->status.lost)
+                bf_attempt_stop(core, attempt);
+    }
+}
+
+static void set_state(struct bf_core *core, struct group *group, enum bf_group_state state,
+                      const char *reason, const char *detail)
+{
+    bool open = state == BF_GROUP_OPEN;
+    group->state = state;
+    bf_replace(&group->reason, open ? NULL : reason);
+    group->changed_at = ++core->changes;
+    struct bf_group_change change = {group->key, group->id, state, group->reason,
+                                     open ? NULL : detail};
+    core->effects.save_group(core->effects.context, &change);
+    if (state == BF_GROUP_CANCELLED && group->running > 0)
+        stop_attempts(core, group);
+    bf_group_stir(core, group);
+}
+
+void bf_group_move(struct bf_core *core, struct group *group, enum bf_group_state state,
+                   const char *reason, const char *detail)
+{
+    if (state != group->state && !(state == BF_GROUP_HELD && group->state == BF_GROUP_CANCELLED))
+        set_state(core, group, state, reason, detail);
+}
+
+void bf_core_uncancel(struct bf_core *core, const char *group)
+{
+    struct group *found = bf_group_find(core, group);
+    BF_FREE char *reason = bf_strdup(found->reason);
+    if (found->state == BF_GROUP_CANCELLED)
+        set_state(core, found, BF_GROUP_HELD, reason, NULL);
+}
+
+void bf_core_set_group_state(struct bf_core *core, const char *group, enum bf_group_state state,
+                             const char *reason, const char *detail)
+{
+    bf_group_move(core, bf_group_find(core, group), state, reason, detail);
+}
+
+static struct group *add_group(struct bf_core *core, const struct bf_saved_group *saved)
+{
+    struct group *group = bf_calloc(1, sizeof *group + strlen(saved->id) + 1);
+    memcpy(group->id, saved->id, strlen(saved->id) + 1);
+    group->key = saved->key;
+    group->state = saved->state;
+    group->reason = bf_strdup(saved->reason);
+    group->turn = ++core->turns;
+    HASH_ADD_STR(core->groups, id, group);
+    return group;
+}
+
+static void take_meter(struct bf_core *core, struct group *group, size_t index,
+                       const struct bf_saved_meter *saved)
+{
+    if (index == group->meter_count) {
+        struct meter *added = BF_NEW(struct meter);
+        *added = (struct meter){.name = bf_strdup(saved->name),
+                                .kind = saved->kind,
+                                .group = group,
+                                .index = index,
+                                .spending = saved->spending};
+        *BF_APPEND(group->meters, group->meter_count) = added;
+    }
+    struct meter *meter = group->meters[index];
+    meter->limit = saved->limit;
+    if (meter->kind == BF_METER_SHARE)
+        bf_share_mark(core, meter);
+    if (meter->kind == BF_METER_SPEND)
+        bf_spend_feed(core, meter);
+}
+
+static struct lane *lane_for(struct group *group, const struct kind *kind)
+{
+    const struct bf_needs *needs = &kind->needs;
+    BF_FREE char *labels = needs->labels != NULL ? bf_json_print(needs->labels) : NULL;
+    BF_FREE char *key = bf_format("%d %d %" PRId64 " %" PRId64 " %" PRId64 " %s", needs->after,
+                                  needs->network, kind->size.millicpus, kind->size.memory,
+                                  needs->meters, labels != NULL ? labels : "");
+    struct lane *lane;
+    HASH_FIND_STR(group->lanes, key, lane);
+    if (lane == NULL) {
+        lane = bf_calloc(1, sizeof *lane + strlen(key) + 1);
+        memcpy(lane->key, key, strlen(key) + 1);
+        lane->group = group;
+        HASH_ADD_STR(group->lanes, key, lane);
+    }
+    return lane;
+}
+
+static struct kind *find_kind(const struct group *group, int64_t key)
+{
+    struct kind *kind;
+    HASH_FIND(hh, group->kinds, &key, sizeof key, kind);
+    return kind;
+}
+
+static void take_kind(struct group *group, const struct bf_saved_needs *saved)
+{
+    if (find_kind(group, saved->key) != NULL)
+        return;
+    struct kind *kind = BF_NEW(struct kind);
+    kind->key = saved->key;
+    bf_record_copy(&bf_needs_shape, &saved->needs, &kind->needs);
+    kind->size = bf_size_of(kind->needs.cpus, kind->needs.memory_bytes);
+    kind->image = bf_key_of(kind->needs.image);
+    kind->lane = lane_for(group, kind);
+    for (size_t i = 0; i < group->meter_count; i++)
+        if (group->meters[i]->kind == BF_METER_SPEND && draws_on(kind, group->meters[i]))
+            kind->spend = group->meters[i];
+    HASH_ADD(hh, group->kinds, key, sizeof kind->key, kind);
+}
+
+void bf_core_take_group(struct bf_core *core, const struct bf_saved_group *saved)
+{
+    struct group *group = bf_group_find(core, saved->id);
+    if (group == NULL)
+        group = add_group(core, saved);
+    group->priority = saved->priority;
+    for (size_t i = 0; i < saved->meter_count; i++)
+        take_meter(core, group, i, &saved->meters[i]);
+    for (size_t i = 0; i < saved->needs_count; i++)
+        take_kind(group, &saved->needs[i]);
+    for (size_t i = 0; i < saved->job_count; i++)
+        bf_job_take(core, find_kind(group, saved->jobs[i].needs), &saved->jobs[i]);
+    for (size_t i = 0; i < saved->attempt_count; i++)
+        bf_attempt_take(core, &saved->attempts[i]);
+    bf_group_stir(core, group);
+}
+
+static void free_meter(struct bf_core *core, struct meter *meter)
+{
+    while (meter->shares != NULL)
+        bf_share_free(core, meter->shares);
+    if (meter->uneven)
+        DL_DELETE(core->uneven, meter);
+    free(meter->name);
+    free(meter);
+}
+
+void bf_group_free(struct bf_core *core, struct group *group)
+{
+    for (size_t i = 0; i < group->meter_count; i++)
+        free_meter(core, group->meters[i]);
+    EACH(kind, group->kinds)
+        bf_record_free(&bf_needs_shape, &kind->needs);
+    EACH(lane, group->lanes)
+        bf_heap_free(&lane->jobs);
+    FREE_TABLE(group->kinds);
+    FREE_TABLE(group->lanes);
+    bf_heap_free(&group->ready);
+    bf_heap_remove(&core->ready, &group->node);
+    if (group->emptied)
+        DL_DELETE(core->emptied, group);
+    HASH_DEL(core->groups, group);
+    free(group->meters);
+    free(group->reason);
+    free(group);
+}
+
+bool bf_core_drop_group(struct bf_core *core, const char *group)
+{
+    struct group *dropped = bf_group_find(core, group);
+    if (dropped == NULL)
+        return false;
+    assert(!bf_group_busy(dropped));
+    for (struct job *job = core->jobs, *next; dropped->jobs > 0; job = next) {
+        next = job->hh.next;
+        if (group_of(job) == dropped)
+            bf_job_free(core, job);
+    }
+    bf_group_free(core, dropped);
+    return true;
+}

@@ -1,0 +1,270 @@
+/* Placement. A round serves the group with the best claim, one job at a time. A job that finds no
+ * room claims the host that is nearest to having it, and nothing behind it may go there. So that
+ * host empties until the job fits, and small jobs cannot starve a large one. */
+#include "scheduler/core/model.h"
+
+#include <math.h>
+
+/* How far down a lane a host may look for a job whose image it has. */
+#define LOOKAHEAD_PER_HOST 4
+#define MAX_LOOKAHEAD 64
+
+struct round {
+    struct bf_core *core;
+    struct host **hosts; /* that take jobs, and that no waiting job has claimed */
+    size_t host_count;
+    struct lane **lanes; /* these and the groups are set aside */
+    size_t lane_count;
+    struct group **groups;
+    size_t group_count;
+};
+
+struct meter *bf_meter_in_the_way(const struct kind *kind)
+{
+    const struct group *group = kind->lane->group;
+    for (size_t i = 0; i < group->meter_count; i++) {
+        struct meter *meter = group->meters[i];
+        if (meter->kind == BF_METER_SLOTS && draws_on(kind, meter) &&
+            (double)(meter->running + meter->promised + 1) > meter->limit)
+            return meter;
+    }
+    return kind->spend != NULL && bf_spend_opening(kind) == 0 ? kind->spend : NULL;
+}
+
+static bool another_host_would_do(const struct bf_core *core, const struct kind *kind)
+{
+    EACH(host, core->hosts)
+        if (host->faults == 0 && bf_host_excuse(core, host) == NULL &&
+            bf_misfit(host, &kind->needs, kind->size) == FITS)
+            return true;
+    return false;
+}
+
+const char *bf_host_objection(const struct bf_core *core, const struct host *host,
+                              const struct job *job)
+{
+    const struct kind *kind = job->kind;
+    if (host->ends_at != 0 && (double)(host->ends_at - core->now) < kind->needs.seconds * 1000)
+        return "ends too soon";
+    if (host->faults > 0 && job->failed_on == bf_key_of(host->saved.name) &&
+        another_host_would_do(core, kind))
+        return "failed it before";
+    const struct group *group = kind->lane->group;
+    for (size_t i = 0; i < group->meter_count; i++) {
+        const struct meter *meter = group->meters[i];
+        if (meter->kind == BF_METER_SHARE && draws_on(kind, meter) &&
+            !bf_share_open_to(meter, host))
+            return "can have no part of its request limit";
+    }
+    return NULL;
+}
+
+/* How many such jobs the host has room for. */
+static double room_for(const struct host *host, const struct job *job)
+{
+    struct size takes = bf_room_taken(host, job);
+    double by_cpu =
+        takes.millicpus > 0 ? (double)host->free.millicpus / (double)takes.millicpus : 1e9;
+    double by_memory = takes.memory > 0 ? (double)host->free.memory / (double)takes.memory : 1e9;
+    double room = by_cpu < by_memory ? by_cpu : by_memory;
+    return host->attempts == NULL && room < 1 ? 1 : room;
+}
+
+static bool takes_now(const struct bf_core *core, const struct host *host, double room)
+{
+    return room >= 1 && host->starts > 0 && core->now >= host->refuses_until;
+}
+
+static bool may_go_to(const struct bf_core *core, const struct host *host, const struct job *job)
+{
+    return bf_misfit(host, &job->kind->needs, job->kind->size) == FITS &&
+           bf_host_objection(core, host, job) == NULL;
+}
+
+/* Having the image counts for more than having all the mounts. */
+static int warmth(const struct host *host, const struct kind *kind)
+{
+    bool mounts = true;
+    for (size_t i = 0; mounts && i < kind->needs.mounts.count; i++)
+        mounts = bf_holds(host->holds, bf_key_of(kind->needs.mounts.items[i]));
+    return 2 * bf_holds(host->holds, kind->image) + mounts;
+}
+
+struct choice {
+    struct host *host; /* NULL if the job may go to none */
+    int warmth;        /* -1 if it cannot take the job now */
+    double room;
+};
+
+/* The warmest host that can take it now, and then the emptiest; or else the nearest to room. */
+static struct choice choose_host(const struct round *round, const struct job *job)
+{
+    struct choice best = {.warmth = -1, .room = -INFINITY};
+    for (size_t i = 0; i < round->host_count; i++) {
+        struct choice next = {round->hosts[i], -1, room_for(round->hosts[i], job)};
+        if (takes_now(round->core, next.host, next.room))
+            next.warmth = warmth(next.host, job->kind);
+        bool better =
+            next.warmth != best.warmth ? next.warmth > best.warmth : next.room > best.room;
+        if (better && may_go_to(round->core, next.host, job))
+            best = next;
+    }
+    return best;
+}
+
+static bool would_fetch_again(const struct bf_core *core, const struct host *host,
+                              const struct job *job)
+{
+    return !bf_holds(host->holds, job->kind->image) && bf_holds(core->held, job->kind->image);
+}
+
+/* In a full fleet, room comes up on one host at a time, and strict order would bring every image to
+ * every host. So a job a little further down may go first, a bounded number of times. */
+static struct job *choose_job(struct bf_core *core, struct lane *lane, const struct host *host)
+{
+    struct job *first = bf_lane_first(lane);
+    size_t window = LOOKAHEAD_PER_HOST * (size_t)HASH_COUNT(core->hosts);
+    window = window < MAX_LOOKAHEAD ? window : MAX_LOOKAHEAD;
+    struct job *passed[MAX_LOOKAHEAD];
+    size_t passed_count = 0;
+    struct job *job = first;
+    if (lane->overtaken < (int64_t)window && would_fetch_again(core, host, first)) {
+        do {
+            bf_heap_remove(&lane->jobs, &job->node);
+            passed[passed_count++] = job;
+            job = passed_count < window ? bf_lane_first(lane) : NULL;
+        } while (job != NULL && (would_fetch_again(core, host, job) || room_for(host, job) < 1 ||
+                                 bf_host_objection(core, host, job) != NULL ||
+                                 bf_meter_in_the_way(job->kind) != NULL));
+    }
+    for (size_t i = 0; i < passed_count; i++)
+        bf_heap_add(&lane->jobs, &passed[i]->node);
+    job = job != NULL ? job : first;
+    lane->overtaken = job == first ? 0 : lane->overtaken + 1;
+    return job;
+}
+
+static void fetch_ahead(struct bf_core *core, struct host *host, const struct job *job)
+{
+    if (host == NULL || bf_holds(core->held, job->kind->image))
+        return;
+    struct bf_order *order = &bf_host_order(core, host, BF_ORDER_PREPARE)->order;
+    order->group = bf_strdup(group_of(job)->id);
+    order->template = bf_strdup(job->kind->needs.template);
+    bf_host_gain(core, host, job->kind->image);
+}
+
+static void withdraw_host(struct round *round, const struct host *host)
+{
+    for (size_t i = 0; i < round->host_count; i++)
+        if (round->hosts[i] == host)
+            round->hosts[i] = round->hosts[--round->host_count];
+}
+
+static void claim(struct round *round, struct host *host, const struct job *job)
+{
+    struct group *group = group_of(job);
+    for (size_t i = 0; i < group->meter_count; i++)
+        group->meters[i]->promised += draws_on(job->kind, group->meters[i]);
+    fetch_ahead(round->core, host, job);
+    withdraw_host(round, host);
+}
+
+static bool any_host_fits(const struct bf_core *core, const struct kind *kind)
+{
+    EACH(host, core->hosts)
+        if (!host->lost && bf_misfit(host, &kind->needs, kind->size) == FITS)
+            return true;
+    return false;
+}
+
+static void set_group_aside(struct round *round, struct group *group)
+{
+    group->aside = true;
+    bf_heap_remove(&round->core->ready, &group->node);
+    *BF_APPEND(round->groups, round->group_count) = group;
+}
+
+static void set_lane_aside(struct round *round, struct lane *lane)
+{
+    lane->aside = true;
+    bf_lane_rank(lane);
+    *BF_APPEND(round->lanes, round->lane_count) = lane;
+}
+
+/* Starts one job of the lane, or sets aside what cannot go on in this round. */
+static void serve_lane(struct round *round, struct lane *lane)
+{
+    struct bf_core *core = round->core;
+    struct job *first = bf_lane_first(lane);
+    struct meter *meter = bf_meter_in_the_way(first->kind);
+    if (meter != NULL && meter->kind == BF_METER_SPEND) {
+        /* The whole group waits, or its free jobs would run ahead of its paid ones. */
+        set_group_aside(round, lane->group);
+        if (meter->running == 0)
+            bf_spend_hold(core, meter);
+        return;
+    }
+    struct choice choice = choose_host(round, first);
+    if (meter != NULL) {
+        fetch_ahead(core, choice.host, first);
+    } else if (choice.warmth >= 0) {
+        bf_attempt_offer(core, choose_job(core, lane, choice.host), choice.host);
+        if (bf_host_excuse(core, choice.host) != NULL)
+            withdraw_host(round, choice.host);
+        return;
+    } else if (choice.host != NULL) {
+        claim(round, choice.host, first);
+    }
+    lane->group->wants_room |= meter == NULL && any_host_fits(core, first->kind);
+    set_lane_aside(round, lane);
+}
+
+static void serve_group(struct round *round, struct group *group)
+{
+    struct bf_heap_node *first = bf_heap_first(&group->ready);
+    struct lane *lane = first != NULL ? BF_OWNER(first, struct lane, node) : NULL;
+    if (lane != NULL && (group->state == BF_GROUP_OPEN || bf_lane_first(lane)->kind->needs.after))
+        serve_lane(round, lane);
+    else
+        set_group_aside(round, group);
+}
+
+/* A group that waits only for its meters, or for a host of another sort, stays out of the heap
+ * until one of its own events or a new host stirs it. */
+static void end_round(struct round *round)
+{
+    for (size_t i = 0; i < round->lane_count; i++) {
+        struct lane *lane = round->lanes[i];
+        lane->aside = false;
+        bf_lane_rank(lane);
+        for (size_t k = 0; k < lane->group->meter_count; k++)
+            lane->group->meters[k]->promised = 0;
+    }
+    for (size_t i = 0; i < round->group_count; i++) {
+        struct group *group = round->groups[i];
+        group->aside = false;
+        if (group->wants_room)
+            bf_group_stir(round->core, group);
+        group->wants_room = false;
+    }
+    free(round->hosts);
+    free(round->lanes);
+    free(round->groups);
+}
+
+void bf_core_place(struct bf_core *core)
+{
+    if (core->stirred && core->ready.count > 0) {
+        struct round round = {.core = core};
+        EACH(host, core->hosts)
+            if (bf_host_excuse(core, host) == NULL)
+                *BF_APPEND(round.hosts, round.host_count) = host;
+        while (round.host_count > 0 && core->ready.count > 0)
+            serve_group(&round, BF_OWNER(bf_heap_first(&core->ready), struct group, node));
+        end_round(&round);
+    }
+    core->stirred = false;
+    if (core->shares_due)
+        bf_shares_even_out(core);
+}

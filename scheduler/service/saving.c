@@ -1,0 +1,209 @@
+/* The core's changes on their way to the store, and the notices that follow them. */
+#include "scheduler/service/private.h"
+
+#include "base/log.h"
+
+struct notice {
+    struct bf_write write;
+    struct bf_service *service;
+    char *group;
+    bool drop_secrets;
+    UT_hash_handle hh;
+};
+
+static void run_notice(struct bf_write *write, struct bf_store *store)
+{
+    struct notice *notice = BF_OWNER(write, struct notice, write);
+    if (notice->drop_secrets)
+        bf_store_drop_secrets(store, notice->group);
+}
+
+static void end_notice(struct bf_write *write, const struct bf_err *err)
+{
+    struct notice *notice = BF_OWNER(write, struct notice, write);
+    struct bf_service *service = notice->service;
+    if (err != NULL && !service->closing)
+        bf_service_notice(service, notice->group);
+    else if (service->group_changed != NULL && !service->closing)
+        service->group_changed(service->context, notice->group);
+    free(notice->group);
+    free(notice);
+}
+
+void bf_service_notice(struct bf_service *service, const char *group)
+{
+    struct notice *notice;
+    HASH_FIND_STR(service->notices, group, notice);
+    if (notice != NULL)
+        return;
+    notice = BF_NEW(struct notice);
+    notice->write = (struct bf_write){.run = run_notice, .done = end_notice};
+    notice->service = service;
+    notice->group = bf_strdup(group);
+    HASH_ADD_KEYPTR(hh, service->notices, notice->group, strlen(group), notice);
+}
+
+void bf_service_gather_notices(struct bf_service *service)
+{
+    struct notice *notice = service->notices;
+    HASH_CLEAR(hh, service->notices);
+    for (; notice != NULL; notice = notice->hh.next) {
+        notice->drop_secrets = !bf_core_group_busy(service->core, notice->group) &&
+                               !bf_service_submitting(service, notice->group);
+        bf_writer_add(service->writer, &notice->write);
+    }
+}
+
+/* One change, with copies of the strings that it points to. */
+struct saving {
+    struct bf_write write;
+    struct bf_strings texts;
+    char *json;
+    struct bf_strings outputs;
+    union {
+        struct bf_job_change job;
+        struct bf_group_change group;
+        const char *host;
+        struct {
+            int64_t group;
+            size_t place;
+            struct bf_spending spending;
+        } meter;
+    };
+};
+
+static struct saving *saving_of(struct bf_write *write)
+{
+    return BF_OWNER(write, struct saving, write);
+}
+
+static void end_saving(struct bf_write *write, BF_UNUSED const struct bf_err *err)
+{
+    struct saving *saving = saving_of(write);
+    bf_strings_free(&saving->texts);
+    bf_strings_free(&saving->outputs);
+    free(saving->json);
+    free(saving);
+}
+
+static struct saving *add_saving(struct bf_service *service,
+                                 void (*run)(struct bf_write *, struct bf_store *))
+{
+    struct saving *saving = BF_NEW(struct saving);
+    saving->write = (struct bf_write){.run = run, .done = end_saving, .vital = true};
+    bf_writer_add(service->writer, &saving->write);
+    return saving;
+}
+
+static const char *keep(struct saving *saving, const char *text)
+{
+    if (text == NULL)
+        return NULL;
+    bf_strings_add(&saving->texts, text);
+    return saving->texts.items[saving->texts.count - 1];
+}
+
+static void write_job(struct bf_write *write, struct bf_store *store)
+{
+    const struct saving *saving = saving_of(write);
+    for (size_t i = 0; i < saving->outputs.count; i++)
+        bf_store_output(store, saving->outputs.items[i]);
+    bf_store_job(store, &saving->job, saving->json);
+}
+
+static void save_job(void *service, const struct bf_job_change *change)
+{
+    struct saving *saving = add_saving(service, write_job);
+    saving->job = *change;
+    saving->job.group_id = NULL;
+    saving->job.result = NULL;
+    saving->job.host = keep(saving, change->host);
+    saving->job.detail = keep(saving, change->detail);
+    if (change->result != NULL)
+        saving->json = bf_record_print(&bf_result_shape, change->result);
+    bool final = change->event == BF_EVENT_ENDED || change->event == BF_EVENT_FENCED;
+    for (size_t i = 0; final && i < change->result->output_count; i++)
+        bf_strings_add(&saving->outputs, change->result->outputs[i].blob);
+    if (change->event == BF_EVENT_LOST)
+        bf_log(BF_WARNING, "an attempt of %s is lost: %s", change->group_id, change->detail);
+    bf_service_notice(service, change->group_id);
+}
+
+static void write_group(struct bf_write *write, struct bf_store *store)
+{
+    bf_store_group(store, &saving_of(write)->group);
+}
+
+static void save_group(void *service, const struct bf_group_change *change)
+{
+    struct saving *saving = add_saving(service, write_group);
+    saving->group = (struct bf_group_change){.group = change->group,
+                                             .state = change->state,
+                                             .reason = keep(saving, change->reason),
+                                             .detail = keep(saving, change->detail)};
+    bf_log(BF_INFO, "%s is %s%s%s", change->group_id, bf_group_state_names[change->state],
+           change->reason != NULL ? ": " : "", change->reason != NULL ? change->reason : "");
+    bf_service_notice(service, change->group_id);
+}
+
+static void write_spending(struct bf_write *write, struct bf_store *store)
+{
+    const struct saving *saving = saving_of(write);
+    bf_store_spending(store, saving->meter.group, saving->meter.place, &saving->meter.spending);
+}
+
+static void save_spending(void *service, int64_t group, size_t meter,
+                          const struct bf_spending *spending)
+{
+    struct saving *saving = add_saving(service, write_spending);
+    saving->meter.group = group;
+    saving->meter.place = meter;
+    saving->meter.spending = *spending;
+}
+
+static void write_host(struct bf_write *write, struct bf_store *store)
+{
+    bf_store_host(store, saving_of(write)->host, saving_of(write)->json);
+}
+
+static void save_host(void *service, const struct bf_saved_host *host, bool forgotten)
+{
+    struct saving *saving = add_saving(service, write_host);
+    saving->host = keep(saving, host->name);
+    saving->json = forgotten ? NULL : bf_record_print(&bf_saved_host_shape, host);
+    bf_log(BF_INFO, "host %s %s", host->name,
+           forgotten       ? "is forgotten"
+           : host->drained ? "is drained"
+                           : "takes work");
+}
+
+struct bf_effects bf_service_effects(struct bf_service *service)
+{
+    return (struct bf_effects){service,       save_job,  save_group,
+                               save_spending, save_host, bf_service_wake_host};
+}
+
+struct answer {
+    struct bf_write write;
+    bf_verb_done *done;
+    void *context;
+    struct bf_err refusal; /* its code is 0 if there is none */
+};
+
+static void give_answer(struct bf_write *write, const struct bf_err *err)
+{
+    BF_FREE struct answer *answer = BF_OWNER(write, struct answer, write);
+    answer->done(answer->context, answer->refusal.code != 0 ? &answer->refusal : err);
+}
+
+void bf_service_answer(struct bf_service *service, const struct bf_err *err, bf_verb_done *done,
+                       void *context)
+{
+    if (done == NULL)
+        return;
+    struct answer *answer = BF_NEW(struct answer);
+    *answer = (struct answer){.write.done = give_answer, .done = done, .context = context};
+    if (err != NULL)
+        answer->refusal = *err;
+    bf_writer_add(service->writer, &answer->write);
+}

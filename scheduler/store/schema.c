@@ -1,0 +1,124 @@
+#include "scheduler/store/schema.h"
+
+#include <errno.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+const char *const bf_event_names[] = {
+    [BF_EVENT_OFFERED] = "offered",   [BF_EVENT_REFUSED] = "refused",
+    [BF_EVENT_PROGRESS] = "progress", [BF_EVENT_ENDED] = "ended",
+    [BF_EVENT_LOST] = "lost",         [BF_EVENT_REINSTATED] = "reinstated",
+    [BF_EVENT_FENCED] = "fenced",
+};
+
+/* Jobs end in no order, so what changes in place is kept narrow (states), and what is large is only
+ * appended (events). A job's attempts are read from its chain of events. Enums are stored as their
+ * numbers, which therefore never change. */
+static const char first_tables[] =
+    "CREATE TABLE groups ("
+    "  key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, kind TEXT, nonce TEXT,"
+    "  priority INTEGER NOT NULL DEFAULT 0, state INTEGER NOT NULL DEFAULT 0,"
+    "  reason TEXT, detail TEXT, created_at INTEGER NOT NULL,"
+    "  has_secrets INTEGER NOT NULL DEFAULT 0," /* its work was given some */
+    "  jobs INTEGER NOT NULL DEFAULT 0, unfinished INTEGER NOT NULL DEFAULT 0,"
+    "  running INTEGER NOT NULL DEFAULT 0, queued_after INTEGER NOT NULL DEFAULT 0);"
+
+    "CREATE TABLE documents (grp INTEGER PRIMARY KEY, json TEXT NOT NULL);"
+    "CREATE TABLE templates (hash TEXT PRIMARY KEY, json TEXT NOT NULL);"
+    "CREATE TABLE hosts (name TEXT PRIMARY KEY, json TEXT NOT NULL);"
+
+    "CREATE TABLE meters ("
+    "  grp INTEGER, place INTEGER, name TEXT NOT NULL, kind INTEGER NOT NULL, cap REAL NOT NULL,"
+    "  settled INTEGER NOT NULL DEFAULT 0, samples INTEGER NOT NULL DEFAULT 0,"
+    "  total REAL NOT NULL DEFAULT 0, squares REAL NOT NULL DEFAULT 0,"
+    "  PRIMARY KEY (grp, place)) WITHOUT ROWID;"
+
+    "CREATE TABLE needs ("
+    "  key INTEGER PRIMARY KEY, grp INTEGER NOT NULL, template TEXT NOT NULL, json TEXT NOT NULL,"
+    "  UNIQUE (grp, json));"
+    "CREATE INDEX needs_by_template ON needs (template);"
+
+    "CREATE TABLE jobs ("
+    "  key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, grp INTEGER NOT NULL,"
+    "  ord INTEGER NOT NULL, needs INTEGER NOT NULL, parent INTEGER," /* the job that it is after */
+    "  submitted INTEGER NOT NULL, class TEXT, parameters TEXT, tag TEXT);"
+    "CREATE INDEX jobs_in_order ON jobs (grp, ord);"
+    "CREATE INDEX jobs_by_submission ON jobs (grp, submitted);"
+
+    "CREATE TABLE states ("
+    "  job INTEGER PRIMARY KEY, state INTEGER NOT NULL, seq INTEGER NOT NULL," /* its last event */
+    "  complete INTEGER NOT NULL DEFAULT 0, evicted INTEGER NOT NULL DEFAULT 0,"
+    "  cancelling INTEGER NOT NULL DEFAULT 0, used INTEGER NOT NULL DEFAULT 0,"
+    "  last_offer INTEGER NOT NULL DEFAULT 0, last_ended INTEGER NOT NULL DEFAULT 0);"
+
+    "CREATE TABLE events ("
+    "  seq INTEGER PRIMARY KEY, grp INTEGER, job INTEGER, previous INTEGER," /* of the same job */
+    "  at INTEGER NOT NULL, what TEXT NOT NULL, attempt INTEGER, host TEXT, detail TEXT,"
+    "  result TEXT);"
+    "CREATE INDEX events_by_group ON events (grp);"
+
+    /* Only for attempts that have not ended. */
+    "CREATE TABLE notes ("
+    "  job INTEGER, attempt INTEGER, host TEXT NOT NULL, lost INTEGER NOT NULL,"
+    "  counted INTEGER NOT NULL, starved INTEGER NOT NULL, steps INTEGER NOT NULL,"
+    "  allowance INTEGER NOT NULL, spent INTEGER NOT NULL, progress TEXT,"
+    "  PRIMARY KEY (job, attempt));"
+
+    /* What submissions named. Outputs are named by the results in `events`. */
+    "CREATE TABLE blobs (grp INTEGER, blob TEXT, PRIMARY KEY (grp, blob)) WITHOUT ROWID;"
+    "CREATE TABLE released (blob TEXT PRIMARY KEY, at INTEGER NOT NULL) WITHOUT ROWID;";
+
+/* Entry N leads from version N to N + 1. Add to the end; never edit one that was released. */
+static const char *const migrations[] = {first_tables};
+
+int bf_schema_prepare(struct bf_sql *sql, const char *path, struct bf_err *err)
+{
+    bf_sql_script(sql, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+                       "PRAGMA temp_store = MEMORY; PRAGMA cache_size = -32768;"
+                       "PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 67108864;"
+                       "PRAGMA secure_delete = FAST; BEGIN");
+    sqlite3_stmt *row = bf_sql_query(sql, "PRAGMA user_version", "");
+    size_t version = bf_sql_row(sql, row) ? (size_t)sqlite3_column_int(row, 0) : 0;
+    sqlite3_reset(row);
+    if (version > BF_COUNT(migrations))
+        return bf_fail(
+            err, BF_EINPUT,
+            "%s was written by a newer boxfleet (its format is %zu, and this one reads up "
+            "to %zu); upgrade, or name another state folder with --home",
+            path, version, BF_COUNT(migrations));
+    for (; version < BF_COUNT(migrations); version++) {
+        BF_FREE char *mark = bf_format("PRAGMA user_version = %zu", version + 1);
+        bf_sql_script(sql, migrations[version]);
+        bf_sql_script(sql, mark);
+    }
+    return bf_sql_commit(sql, err);
+}
+
+const char *bf_shared_file_system(int64_t type)
+{
+    static const struct {
+        uint32_t type;
+        const char *name;
+    } shared[] = {
+        {0x6969, "NFS"},      {0x0BD00BD0, "Lustre"}, {0x47504653, "GPFS"}, {0x19830326, "BeeGFS"},
+        {0x00C36400, "Ceph"}, {0xFF534D42, "SMB"},    {0xFE534D42, "SMB"},  {0x5346414F, "AFS"},
+    };
+    for (size_t i = 0; i < BF_COUNT(shared); i++)
+        if (shared[i].type == (uint32_t)type)
+            return shared[i].name;
+    return NULL;
+}
+
+int bf_check_local_disk(const char *folder, struct bf_err *err)
+{
+    struct statfs disk;
+    if (statfs(folder, &disk) < 0)
+        return bf_fail(err, errno, "state folder %s", folder);
+    const char *name = bf_shared_file_system(disk.f_type);
+    if (name == NULL)
+        return 0;
+    return bf_fail(err, BF_EINPUT,
+                   "the state folder %s is on %s, where the database could be damaged; name one on "
+                   "a local disk, such as --home /var/tmp/boxfleet-%u",
+                   folder, name, (unsigned)getuid());
+}

@@ -1,0 +1,52 @@
+/* The one connection that writes the database, with the files that go with it. Every call blocks,
+ * and belongs to one thread at a time. Calls lie between bf_store_begin and bf_store_commit, which
+ * reports any failure of the disk; those that return an error of their own have changed nothing. */
+#pragma once
+
+#include "scheduler/core/saved.h"
+
+struct bf_store;
+
+struct bf_store *bf_store_open(const char *database, const char *blobs, struct bf_err *err);
+void bf_store_close(struct bf_store *store);
+void bf_store_begin(struct bf_store *store);
+/* All since bf_store_begin is on disk, or none of it. */
+int bf_store_commit(struct bf_store *store, struct bf_err *err);
+
+/* `result` is change->result as JSON, which is all of it that is read. */
+void bf_store_job(struct bf_store *store, const struct bf_job_change *change, const char *result);
+void bf_store_group(struct bf_store *store, const struct bf_group_change *change);
+void bf_store_spending(struct bf_store *store, int64_t group, size_t meter,
+                       const struct bf_spending *spending);
+/* `json` is a bf_saved_host, or NULL to forget the host. */
+void bf_store_host(struct bf_store *store, const char *name, const char *json);
+/* Makes an output's blob survive a power cut, ahead of the result that names it. */
+void bf_store_output(struct bf_store *store, const char *blob);
+
+/* Stores a submission that has passed bf_submission_check, with its secrets. Fills an empty `added`
+ * with the group and its new jobs, which the caller frees either way. */
+int bf_store_submit(struct bf_store *store, const struct bf_submission *submission,
+                    struct bf_saved_group *added, struct bf_err *err);
+int bf_store_remove_group(struct bf_store *store, const char *group, struct bf_err *err);
+
+/* Fills an empty `saved` with the group and its meters, and no jobs. Fails with BF_EMISSING. */
+int bf_store_find_group(struct bf_store *store, const char *group, struct bf_saved_group *saved,
+                        struct bf_err *err);
+bool bf_store_has_job(struct bf_store *store, const char *job);
+/* Adds what the reply's orders need: parameters, inputs, classes, templates and secrets. Some of it
+ * is raw JSON text, so the reply is then only good for printing. */
+void bf_store_fill_reply(struct bf_store *store, struct bf_sync_reply *reply);
+
+struct bf_store_loader {
+    void *context;
+    void (*host)(void *context, const struct bf_saved_host *host);
+    void (*group)(void *context, const struct bf_saved_group *group);
+};
+
+/* Gives all hosts, then each group with unfinished work. Deletes the secrets of any other. */
+void bf_store_load(struct bf_store *store, const struct bf_store_loader *loader);
+
+/* Whether the group has unfinished jobs that were given secrets, and these are gone. */
+bool bf_store_lacks_secrets(struct bf_store *store, const char *group);
+/* Deletes the group's secrets once the commit has succeeded. */
+void bf_store_drop_secrets(struct bf_store *store, const char *group);

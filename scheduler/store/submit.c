@@ -1,0 +1,297 @@
+/* A submission as rows, and the removal of a group. */
+#include "scheduler/store/private.h"
+
+#include "base/files.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "scheduler/store/upkeep.h"
+
+#include <string.h>
+
+/* What was worked out for the last job of a template; the next is usually like it. */
+struct known_template {
+    struct bf_digest hash;
+    const struct bf_job *job;
+    int64_t needs;
+};
+
+struct intake {
+    struct bf_store *store;
+    const struct bf_submission *submission;
+    struct bf_saved_group *added;
+    struct known_template *templates;
+    int64_t seq;
+};
+
+static int store_group(struct intake *intake, struct bf_err *err)
+{
+    const struct bf_submission *submission = intake->submission;
+    struct bf_sql *sql = intake->store->sql;
+    sqlite3_stmt *row =
+        bf_sql_query(sql, "SELECT nonce FROM groups WHERE id = ?", "t", submission->group);
+    if (bf_sql_row(sql, row) && !bf_same(bf_sql_text(row, 0), submission->nonce))
+        return bf_fail(err, BF_ECONFLICT, "the name %s is taken; choose another",
+                       submission->group);
+    sqlite3_reset(row);
+    bf_sql_run(sql,
+               "INSERT INTO groups (id, kind, nonce, priority, created_at) VALUES (?1, ?2, ?3, ?4,"
+               " ?5) ON CONFLICT DO UPDATE SET priority = ?4 WHERE ?4 != 0",
+               "tttll", submission->group, submission->kind, submission->nonce,
+               submission->priority, intake->store->now);
+    if (bf_store_find_group(intake->store, submission->group, intake->added, err) < 0)
+        return -1;
+    if (submission->document != NULL) {
+        BF_FREE char *document = bf_json_print(submission->document);
+        bf_sql_run(sql, "REPLACE INTO documents VALUES (?, ?)", "lt", intake->added->key, document);
+    }
+    intake->seq = bf_store_group_event(intake->store, intake->added->key, "submitted", NULL);
+    return 0;
+}
+
+/* The count of meters if there is none of that name. */
+static size_t find_meter(const struct bf_saved_group *group, const char *name)
+{
+    size_t place = 0;
+    while (place < group->meter_count && !bf_same(group->meters[place].name, name))
+        place++;
+    return place;
+}
+
+static int store_meter(struct intake *intake, const struct bf_meter *meter, struct bf_err *err)
+{
+    struct bf_saved_group *group = intake->added;
+    size_t place = find_meter(group, meter->name);
+    if (place == BF_MAX_METERS)
+        return bf_fail(err, BF_ELIMIT, "a group may have at most %d meters", BF_MAX_METERS);
+    if (place == group->meter_count)
+        *BF_APPEND(group->meters, group->meter_count) =
+            (struct bf_saved_meter){.name = bf_strdup(meter->name), .kind = meter->kind};
+    if (group->meters[place].kind != meter->kind)
+        return bf_fail(err, BF_ECONFLICT, "meter %.100s is of another kind already", meter->name);
+    group->meters[place].limit = meter->limit;
+    bf_sql_run(intake->store->sql,
+               "INSERT INTO meters (grp, place, name, kind, cap) VALUES (?1, ?2, ?3, ?4, ?5)"
+               " ON CONFLICT DO UPDATE SET cap = ?5",
+               "litid", group->key, (int)place, meter->name, (int)meter->kind, meter->limit);
+    return 0;
+}
+
+static int store_blobs(struct intake *intake, struct bf_err *err)
+{
+    const struct bf_submission *submission = intake->submission;
+    BF_STRINGS blobs = {0};
+    bf_strings_extend(&blobs, &submission->blobs);
+    for (size_t i = 0; i < submission->template_count; i++)
+        bf_template_blobs(&submission->templates[i], &blobs);
+    bf_strings_sort(&blobs);
+    for (size_t i = 0; i < blobs.count; i++) {
+        if (i > 0 && bf_same(blobs.items[i], blobs.items[i - 1]))
+            continue;
+        if (bf_claim_blob(intake->store->blobs, blobs.items[i], err) < 0)
+            return -1;
+        bf_sql_run(intake->store->sql, "INSERT OR IGNORE INTO blobs VALUES (?, ?)", "lt",
+                   intake->added->key, blobs.items[i]);
+    }
+    return 0;
+}
+
+/* `kind` is the one that the meter must have, or -1. */
+static int draw_on(const struct bf_saved_group *group, const char *name, int kind, int64_t *meters,
+                   struct bf_err *err)
+{
+    if (name == NULL)
+        return 0;
+    size_t place = find_meter(group, name);
+    if (place == group->meter_count)
+        return bf_fail(err, BF_EINPUT, "its group has no meter %.100s", name);
+    if (kind >= 0 && (int)group->meters[place].kind != kind)
+        return bf_fail(err, BF_EINPUT, "meter %.100s is of the wrong kind for its route", name);
+    for (size_t other = 0; other < group->meter_count; other++)
+        if (other != place && (*meters >> other & 1) != 0 &&
+            group->meters[other].kind == BF_METER_SPEND &&
+            group->meters[place].kind == BF_METER_SPEND)
+            return bf_fail(err, BF_EINPUT, "a job may draw on only one spend meter");
+    *meters |= (int64_t)1 << place;
+    return 0;
+}
+
+static int find_meters(const struct bf_saved_group *group, const struct bf_template *template,
+                       const struct bf_job *job, int64_t *meters, struct bf_err *err)
+{
+    for (size_t i = 0; i < job->meters.count; i++)
+        if (draw_on(group, job->meters.items[i], -1, meters, err) < 0)
+            return -1;
+    for (size_t i = 0; i < template->route_count; i++) {
+        const struct bf_route *route = &template->routes[i];
+        if (draw_on(group, route->cost_meter, BF_METER_SPEND, meters, err) < 0 ||
+            draw_on(group, route->requests_meter, BF_METER_SHARE, meters, err) < 0 ||
+            draw_on(group, route->rate_meter, BF_METER_SHARE, meters, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int store_needs(struct intake *intake, const struct bf_job *job, struct bf_err *err)
+{
+    struct known_template *known = &intake->templates[job->template];
+    if (known->job != NULL && bf_same_needs(known->job, job))
+        return 0;
+    const struct bf_template *template = &intake->submission->templates[job->template];
+    struct bf_sql *sql = intake->store->sql;
+    if (known->job == NULL) {
+        BF_FREE char *text = bf_record_print(&bf_template_shape, template);
+        known->hash = bf_sha256(text, strlen(text));
+        bf_sql_run(sql, "INSERT OR IGNORE INTO templates VALUES (?, ?)", "tt", known->hash.hex,
+                   text);
+    }
+    struct bf_saved_group *group = intake->added;
+    struct bf_saved_needs *saved = BF_APPEND(group->needs, group->needs_count);
+    bf_needs_of(template, job, &saved->needs);
+    saved->needs.template = bf_strdup(known->hash.hex);
+    if (find_meters(group, template, job, &saved->needs.meters, err) < 0)
+        return -1;
+    BF_FREE char *json = bf_record_print(&bf_needs_shape, &saved->needs);
+    bf_sql_run(sql, "INSERT OR IGNORE INTO needs (grp, template, json) VALUES (?, ?, ?)", "ltt",
+               group->key, known->hash.hex, json);
+    sqlite3_stmt *row = bf_sql_query(sql, "SELECT key FROM needs WHERE grp = ? AND json = ?", "lt",
+                                     group->key, json);
+    known->needs = saved->key = bf_sql_row(sql, row) ? sqlite3_column_int64(row, 0) : 0;
+    known->job = job;
+    sqlite3_reset(row);
+    return 0;
+}
+
+struct found_job {
+    int64_t key; /* 0 if there is none */
+    int64_t group;
+    int64_t submitted;
+    bool complete;
+};
+
+static struct found_job find_job(struct bf_sql *sql, const char *id)
+{
+    sqlite3_stmt *row = bf_sql_query(
+        sql, "SELECT key, grp, submitted, complete FROM jobs JOIN states ON job = key WHERE id = ?",
+        "t", id);
+    struct found_job found = {0};
+    if (bf_sql_row(sql, row))
+        found = (struct found_job){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
+                                   sqlite3_column_int64(row, 2), sqlite3_column_int(row, 3) != 0};
+    sqlite3_reset(row);
+    return found;
+}
+
+/* A job that an earlier submission to this group brought is passed over. */
+static int check_repeat(const struct intake *intake, const char *id, struct bf_err *err)
+{
+    struct found_job known = find_job(intake->store->sql, id);
+    if (known.group != intake->added->key)
+        return bf_fail(err, BF_ECONFLICT, "another group has a job with this id");
+    if (known.submitted == intake->seq)
+        return bf_fail(err, BF_EINPUT, "its id is given twice");
+    return 0;
+}
+
+static int store_job(struct intake *intake, const struct bf_job *job, struct bf_err *err)
+{
+    struct bf_sql *sql = intake->store->sql;
+    struct bf_saved_group *group = intake->added;
+    struct found_job parent =
+        job->after != NULL ? find_job(sql, job->after) : (struct found_job){0};
+    if (job->after != NULL && parent.group != group->key)
+        return bf_fail(err, BF_EINPUT, "it is after %.100s, which is no earlier job of its group",
+                       job->after);
+    if (store_needs(intake, job, err) < 0)
+        return -1;
+    int64_t needs = intake->templates[job->template].needs;
+    BF_FREE char *parameters = job->parameters != NULL ? bf_json_print(job->parameters) : NULL;
+    BF_FREE char *tag = job->tag != NULL ? bf_json_print(job->tag) : NULL;
+    int64_t key = bf_sql_run(
+        sql, "INSERT OR IGNORE INTO jobs VALUES (NULL, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, ?)",
+        "tlllllttt", job->id, group->key, job->order, needs, parent.key, intake->seq, job->class,
+        parameters, tag);
+    if (key == 0)
+        return check_repeat(intake, job->id, err);
+    enum bf_job_state state = job->after != NULL ? BF_JOB_WAITING : BF_JOB_QUEUED;
+    bf_sql_run(sql, "INSERT INTO states (job, state, seq) VALUES (?, ?, ?)", "lil", key, (int)state,
+               intake->seq);
+    *BF_APPEND(group->jobs, group->job_count) =
+        (struct bf_saved_job){.key = key,
+                              .id = bf_strdup(job->id),
+                              .needs = needs,
+                              .order = job->order,
+                              .class = bf_key_of(job->class),
+                              .after = bf_strdup(job->after),
+                              .after_complete = parent.complete,
+                              .status = {.state = state}};
+    return 0;
+}
+
+static int store_all(struct intake *intake, struct bf_err *err)
+{
+    const struct bf_submission *submission = intake->submission;
+    if (store_group(intake, err) < 0 || store_blobs(intake, err) < 0)
+        return -1;
+    for (size_t i = 0; i < submission->meter_count; i++)
+        if (store_meter(intake, &submission->meters[i], err) < 0)
+            return -1;
+    for (size_t i = 0; i < submission->job_count; i++)
+        if (store_job(intake, &submission->jobs[i], err) < 0)
+            return bf_wrap(err, "job %s", submission->jobs[i].id);
+    if (bf_secrets_add(intake->store, submission->group, submission->secrets, err) < 0)
+        return -1;
+    BF_FREE char *secrets = bf_secrets_path(intake->store, submission->group);
+    bf_sql_run(intake->store->sql,
+               "UPDATE groups SET jobs = jobs + ?1, unfinished = unfinished + ?1, has_secrets = ?2"
+               " WHERE key = ?3",
+               "lil", (int64_t)intake->added->job_count, bf_is_file(secrets), intake->added->key);
+    return 0;
+}
+
+int bf_store_submit(struct bf_store *store, const struct bf_submission *submission,
+                    struct bf_saved_group *added, struct bf_err *err)
+{
+    BF_FREE struct known_template *templates =
+        bf_calloc(submission->template_count, sizeof *templates);
+    struct intake intake = {store, submission, added, templates, 0};
+    bf_sql_run(store->sql, "SAVEPOINT submission", "");
+    int status = store_all(&intake, err);
+    if (status < 0)
+        bf_sql_run(store->sql, "ROLLBACK TO submission", "");
+    bf_sql_run(store->sql, "RELEASE submission", "");
+    return status;
+}
+
+int bf_store_remove_group(struct bf_store *store, const char *group, struct bf_err *err)
+{
+    static const char *const deletions[] = {
+        "DELETE FROM notes WHERE job IN (SELECT key FROM jobs WHERE grp = ?1)",
+        "DELETE FROM states WHERE job IN (SELECT key FROM jobs WHERE grp = ?1)",
+        "DELETE FROM jobs WHERE grp = ?1",
+        "DELETE FROM events WHERE grp = ?1",
+        ("DELETE FROM templates WHERE hash IN (SELECT template FROM needs WHERE grp = ?1)"
+         " AND NOT EXISTS (SELECT 1 FROM needs WHERE template = hash AND grp != ?1)"),
+        "DELETE FROM needs WHERE grp = ?1",
+        "DELETE FROM meters WHERE grp = ?1",
+        "DELETE FROM blobs WHERE grp = ?1",
+        "DELETE FROM documents WHERE grp = ?1",
+        "DELETE FROM groups WHERE key = ?1",
+    };
+    BF_AUTO(bf_saved_group_free) struct bf_saved_group saved = {0};
+    if (bf_store_find_group(store, group, &saved, err) < 0)
+        return -1;
+    bf_store_add_tally(store);
+    bf_sql_run(store->sql, "DELETE FROM released WHERE at < ?", "l", store->now - BF_BLOB_GRACE_MS);
+    bf_sql_run(store->sql,
+               "REPLACE INTO released SELECT blob, ?2 FROM blobs WHERE grp = ?1 UNION ALL"
+               " SELECT json_extract(value, '$.blob'), ?2"
+               " FROM events, json_each(result, '$.outputs') WHERE grp = ?1",
+               "ll", saved.key, store->now);
+    /* The newest event always stays, so that no sequence number is used twice. */
+    bf_sql_run(store->sql,
+               "DELETE FROM events WHERE grp = 0 AND seq < (SELECT max(seq) FROM events)", "");
+    bf_store_group_event(store, 0, "removed", NULL);
+    for (size_t i = 0; i < BF_COUNT(deletions); i++)
+        bf_sql_run(store->sql, deletions[i], "l", saved.key);
+    return 0;
+}
