@@ -3,8 +3,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/verdicts.h"
+#include "project/added_packages.h"
 #include "project/apply.h"
-#include "project/staging.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -123,24 +124,64 @@ static void list_kept_deletions(const struct bf_patch *patch)
     }
 }
 
-/* Finds conflicts before the user is asked. */
-static int try_out(const struct bf_patch *patch, const char *folder, struct bf_err *err)
+/* What was learned of a patch before the user is asked. */
+struct review {
+    struct bf_dependencies added;
+    struct bf_vetting vetting; /* has no verdicts if the packages could not be vetted */
+};
+
+static void free_review(struct review *review)
+{
+    bf_vetting_free(&review->vetting);
+    bf_dependencies_free(&review->added);
+}
+
+/* Fails if the patch is in conflict. */
+static int try_out(const struct bf_patch *patch, const char *folder, struct review *review,
+                   struct bf_err *err)
 {
     BF_STAGING staging;
-    return bf_staging_make(patch, folder, NULL, &staging, err);
+    if (bf_staging_make(patch, folder, NULL, &staging, err) < 0)
+        return -1;
+    BF_PROBLEMS problems = {0};
+    bf_patch_added_packages(patch, folder, &staging, &review->added, &problems);
+    for (size_t i = 0; i < problems.count; i++)
+        bf_log(BF_WARNING, "%s%s", problems.items[i].warning ? "" : "could not vet all packages: ",
+               problems.items[i].text);
+    return 0;
+}
+
+static void vet_added(const char *folder, struct review *review)
+{
+    if (review->added.count == 0)
+        return;
+    struct bf_err err;
+    struct bf_vet_options options = {.folder = folder};
+    if (bf_vet(&review->added, &options, &review->vetting, &err) == 0) {
+        bf_log(BF_INFO, "packages that it adds:");
+        bf_cli_print_verdicts(&review->vetting, stderr);
+        return;
+    }
+    bf_vetting_free(&review->vetting);
+    BF_BUFFER names = {0};
+    for (size_t i = 0; i < review->added.count; i++)
+        bf_buffer_printf(&names, "%s%s", i > 0 ? ", " : "", review->added.items[i].name);
+    bf_log(BF_WARNING, "could not vet the packages that it adds (%s): %s", names.data, err.msg);
 }
 
 /* Returns 1 if it was applied, 0 if the user declined, or -1. */
 static int review_and_apply(const struct bf_patch *patch, const char *folder,
-                            const struct bf_apply_options *options, struct bf_err *err)
+                            const struct bf_apply_options *options, struct review *review,
+                            struct bf_err *err)
 {
     if (patch->count == 0) {
         bf_log(BF_INFO, "the patch is empty, so there is nothing to apply");
         return 1;
     }
     show(patch);
-    if (try_out(patch, folder, err) < 0)
+    if (try_out(patch, folder, review, err) < 0)
         return -1;
+    vet_added(folder, review);
     if (!options->yes && !isatty(STDIN_FILENO))
         return bf_fail(err, BF_EINPUT, "there is no terminal to ask on; add --yes to apply it");
     if (!options->yes && !user_agrees(folder))
@@ -159,19 +200,26 @@ int bf_cli_apply(const char *patch_path, const char *folder, const struct bf_app
     BF_PATCH patch;
     if (bf_patch_load(patch_path, &patch, err) < 0)
         return -1;
-    BF_JSON *outcome = cJSON_CreateObject();
-    int applied = review_and_apply(&patch, folder, options, err);
+    BF_AUTO(free_review) struct review review = {0};
+    int applied = review_and_apply(&patch, folder, options, &review, err);
     if (applied < 0 && err->code != BF_ECONFLICT)
         return -1;
     if (applied < 0)
         bf_log(BF_ERROR, "%s", err->msg);
     if (applied <= 0)
         bf_log(BF_INFO, "nothing was applied");
+    bool is_vetted = review.vetting.verdicts != NULL;
     if (options->json) {
+        BF_JSON *outcome = cJSON_CreateObject();
         bf_json_set_flag(outcome, "applied", applied > 0);
         bf_json_set_text(outcome, "conflict", applied < 0 ? err->msg : NULL);
         bf_json_set(outcome, "files", files_json(&patch));
+        bf_json_set(outcome, "packages",
+                    is_vetted                 ? bf_cli_verdicts_json(&review.vetting)
+                    : review.added.count == 0 ? cJSON_CreateArray()
+                                              : cJSON_CreateNull());
         bf_cli_print_json(outcome);
     }
-    return applied > 0 ? BF_EXIT_DONE : BF_EXIT_LOOK;
+    bool is_refused = is_vetted && bf_cli_worst_verdict(&review.vetting) == BF_VET_REFUSE;
+    return applied > 0 && !is_refused ? BF_EXIT_DONE : BF_EXIT_LOOK;
 }

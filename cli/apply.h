@@ -14,7 +14,7 @@ struct bf_apply_options {
 /* Shows on stderr what the patch changes, and what in it deserves a look. */
 int bf_cli_show_patch(const char *patch_path, struct bf_err *err);
 /* Reads the patch once, shows it as above, vets what it adds, asks, and applies those very bytes.
- * Returns BF_EXIT_DONE, BF_EXIT_LOOK if it was declined or is in conflict (and has said so), or -1.
- */
+ * Returns BF_EXIT_DONE; BF_EXIT_LOOK if it was declined, is in conflict or adds a package that does
+ * not exist (and has said so); or -1. */
 int bf_cli_apply(const char *patch_path, const char *folder, const struct bf_apply_options *options,
                  struct bf_err *err);

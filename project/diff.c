@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -78,14 +77,8 @@ static int import(const struct bf_change_set *set, const char *repository, struc
     if (stream == NULL || write_commit(set, false, stream, err) < 0 ||
         write_commit(set, true, stream, err) < 0 || finish_writing(stream, err) < 0)
         return -1;
-    size_t length = (size_t)lseek(fileno(stream), 0, SEEK_END);
-    void *input = mmap(NULL, length, PROT_READ, MAP_PRIVATE, fileno(stream), 0);
-    if (input == MAP_FAILED)
-        return bf_fail(err, errno, "cannot write the patch");
-    BF_PROCESS git = {.input = input, .input_length = length};
-    int status = bf_git(repository, arguments, &git, err);
-    munmap(input, length);
-    return status;
+    BF_PROCESS git = {.in_fd = fileno(stream)};
+    return bf_git(repository, arguments, &git, err);
 }
 
 /* git leaves a name with spaces unquoted, which patch(1) cannot always read. Both read it quoted.

@@ -64,8 +64,8 @@ static void make_way(char *path)
 
 static void edit(const char *root)
 {
-    /* None makes a folder's name a loop, which git apply could not replace. */
-    static const char *const targets[] = {".", "a.c", "nowhere", "../b", "with space", "/absent/x"};
+    /* git apply cannot put a folder in the place of a symlink that leads back to itself. */
+    static const char *const targets[] = {"a.c", "nowhere", "../b", "with space", "/absent/x"};
     BF_FREE char *path = random_path(root);
     make_way(path);
     struct stat status;

@@ -1,0 +1,128 @@
+#include "project/added_packages.h"
+
+#include "base/beneath.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "guard/secrets.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+/* The project before or after the patch. */
+struct side {
+    const struct bf_patch *patch;
+    const char *project;
+    const struct bf_staging *staging;
+    bool is_after;
+};
+
+/* Resolves "." and "..". NULL if the path leaves the project. */
+static char *inside_project(const char *path)
+{
+    BF_STRINGS parts = {0};
+    bf_strings_split(&parts, path, "/");
+    BF_FREE char *clean = bf_strdup(".");
+    for (size_t i = 0; i < parts.count; i++) {
+        bool is_up = bf_same(parts.items[i], "..");
+        if (path[0] == '/' || (is_up && bf_same(clean, ".")))
+            return NULL;
+        if (bf_same(parts.items[i], "."))
+            continue;
+        BF_FREE char *last = clean;
+        clean = is_up ? bf_path_parent(last)
+                      : bf_path_join(bf_same(last, ".") ? "" : last, parts.items[i]);
+    }
+    return BF_TAKE(clean);
+}
+
+static int read_hunks(const struct side *side, const char *path, struct bf_buffer *text,
+                      struct bf_err *err)
+{
+    for (size_t i = 0; i < side->patch->count; i++) {
+        const struct bf_patch_file *file = &side->patch->files[i];
+        if (!bf_same(file->new_path, path))
+            continue;
+        if (file->old_path != NULL && (bf_ends_with(path, ".json") || bf_ends_with(path, ".toml")))
+            return bf_fail(err, BF_EINPUT,
+                           "the change to %s can be read only with the project that the patch "
+                           "fits; name its folder with --project",
+                           path);
+        BF_BUFFER lines = {0};
+        bf_patch_file_lines(file, side->is_after ? " +" : " -", &lines);
+        const char *start = bf_buffer_text(&lines);
+        bf_buffer_add_text(text,
+                           start + (bf_starts_with(start, "\uFEFF") ? sizeof "\uFEFF" - 1 : 0));
+        return 0;
+    }
+    /* What the patch does not touch is the same on both sides. */
+    return 0;
+}
+
+/* A patch's "-r FILE" or symlink must not get another file's lines sent to an index as names. */
+static int read_side(void *context, const char *given, struct bf_buffer *text, struct bf_err *err)
+{
+    const struct side *side = context;
+    BF_FREE char *path = inside_project(given);
+    if (path == NULL)
+        return bf_fail(err, BF_EINPUT, "%s is outside the project", given);
+    if (side->staging == NULL)
+        return read_hunks(side, path, text, err);
+    bool is_staged = side->is_after && bf_strings_has(&side->staging->paths, path);
+    if (bf_is_secret_path(path))
+        return bf_fail(err, BF_EINPUT, "%s is named like a secret, and was not read", path);
+    const char *folder = is_staged ? side->staging->tree : side->project;
+    BF_CLOSE int root = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    BF_CLOSE int file = root >= 0 ? bf_open_file_beneath(root, path) : -1;
+    if (file < 0)
+        return bf_fail(err, errno, "cannot read %s as a plain file", path);
+    BF_FREE char *full = bf_path_join(folder, path);
+    return bf_file_read_text(full, BF_MAX_MANIFEST_BYTES, text, err);
+}
+
+/* Both sides' messages start with "FILE:LINE: ", and a line can move. */
+static bool is_old_problem(const struct bf_problems *old, const struct bf_problem *problem)
+{
+    for (size_t i = 0; i < old->count; i++)
+        if (bf_same(strchr(old->items[i].text, ' '), strchr(problem->text, ' ')))
+            return true;
+    return false;
+}
+
+static void compare_sides(struct side side, const char *path, struct bf_dependencies *added,
+                          struct bf_problems *problems)
+{
+    BF_DEPENDENCIES before = {0};
+    BF_DEPENDENCIES after = {0};
+    BF_PROBLEMS old_problems = {0};
+    BF_PROBLEMS new_problems = {0};
+    bf_manifest_read(&(struct bf_manifest_reader){read_side, &side, &before, &old_problems}, path);
+    side.is_after = true;
+    bf_manifest_read(&(struct bf_manifest_reader){read_side, &side, &after, &new_problems}, path);
+
+    for (size_t i = 0; i < after.count && added->count <= BF_MAX_DEPENDENCIES; i++)
+        if (!bf_dependencies_have(&before, &after.items[i]))
+            bf_dependencies_add(added, &after.items[i]);
+    for (size_t i = 0; i < new_problems.count; i++) {
+        const struct bf_problem *problem = &new_problems.items[i];
+        if (!problem->warning)
+            bf_problems_fault(problems, NULL, 0, "%s", problem->text);
+        else if (!is_old_problem(&old_problems, problem))
+            bf_problems_warn(problems, NULL, 0, "%s", problem->text);
+    }
+}
+
+void bf_patch_added_packages(const struct bf_patch *patch, const char *project,
+                             const struct bf_staging *staging, struct bf_dependencies *added,
+                             struct bf_problems *problems)
+{
+    struct side side = {.patch = patch, .project = project, .staging = staging};
+    for (size_t i = 0; i < patch->count; i++) {
+        const char *path = patch->files[i].new_path;
+        if (path != NULL && bf_is_manifest(path))
+            compare_sides(side, path, added, problems);
+    }
+    /* It may include a changed file of any name. Its own faults are not the patch's. */
+    BF_PROBLEMS ignored = {0};
+    compare_sides(side, "requirements.txt", added, &ignored);
+}
