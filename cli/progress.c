@@ -30,7 +30,7 @@ void bf_progress_see(void *context, const struct bf_trial *trial)
 {
     struct bf_progress *progress = context;
     bool news =
-        bf_tally_add(&progress->tally, trial) && progress->started && bf_trial_finished(trial);
+        bf_run_tally_add(&progress->tally, trial) && progress->started && bf_trial_finished(trial);
     /* The block counts passes and failures; an error deserves a line that stays. */
     if (!news || (is_live() && trial->outcome != BF_ERRORED))
         return;
@@ -66,7 +66,7 @@ static void add_headline(const struct bf_progress *progress, struct bf_buffer *o
         bf_buffer_printf(out, "  $%.2f", all->cost_usd);
 }
 
-static void add_arms(const struct bf_tally *tally, size_t most, struct bf_strings *lines)
+static void add_arms(const struct bf_run_tally *tally, size_t most, struct bf_strings *lines)
 {
     size_t shown = tally->arm_count <= most ? tally->arm_count : most;
     int width = 0;
@@ -126,6 +126,6 @@ void bf_progress_show(struct bf_progress *progress, const cJSON *status)
 void bf_progress_free(struct bf_progress *progress)
 {
     bf_progress_clear(progress);
-    bf_tally_free(&progress->tally);
+    bf_run_tally_free(&progress->tally);
     free(progress->waiting);
 }

@@ -6,7 +6,7 @@
 
 /* Zeroed is the start. */
 struct bf_progress {
-    struct bf_tally tally;
+    struct bf_run_tally tally;
     bool started; /* the first reading is in: what finishes from now on is news */
     size_t finished_at_start;
     int64_t start_ms;

@@ -13,16 +13,16 @@ struct bf_tallied {
     double cost_usd;
 };
 
-void bf_tally_free(struct bf_tally *tally)
+void bf_run_tally_free(struct bf_run_tally *tally)
 {
     for (size_t i = 0; i < tally->arm_count; i++)
         free(tally->arms[i].arm);
     free(tally->arms);
     free(tally->trials);
-    *tally = (struct bf_tally){0};
+    *tally = (struct bf_run_tally){0};
 }
 
-static struct bf_counts *counts_of(struct bf_tally *tally, const char *arm)
+static struct bf_counts *counts_of(struct bf_run_tally *tally, const char *arm)
 {
     size_t at = 0;
     while (at < tally->arm_count && strcmp(tally->arms[at].arm, arm) < 0)
@@ -47,7 +47,7 @@ static void recount(struct bf_counts *counts, const struct bf_tallied *before,
     counts->cost_usd += now->cost_usd - before->cost_usd;
 }
 
-bool bf_tally_add(struct bf_tally *tally, const struct bf_trial *trial)
+bool bf_run_tally_add(struct bf_run_tally *tally, const struct bf_trial *trial)
 {
     /* Imported runs may be larger than those that run here. */
     if (trial->arm == NULL || trial->position < 0 || trial->position > 100 * BF_MAX_RUN_TRIALS)
@@ -62,9 +62,9 @@ bool bf_tally_add(struct bf_tally *tally, const struct bf_trial *trial)
     return !before.seen || before.outcome != now.outcome;
 }
 
-void bf_tally_visit(void *tally, const struct bf_trial *trial)
+void bf_run_tally_visit(void *tally, const struct bf_trial *trial)
 {
-    bf_tally_add(tally, trial);
+    bf_run_tally_add(tally, trial);
 }
 
 size_t bf_counts_finished(const struct bf_counts *counts)

@@ -11,7 +11,7 @@ struct bf_counts {
 };
 
 /* Zeroed is empty. */
-struct bf_tally {
+struct bf_run_tally {
     struct bf_counts all;
     struct bf_counts *arms; /* by name */
     size_t arm_count;
@@ -19,13 +19,13 @@ struct bf_tally {
     size_t trial_count;
 };
 
-#define BF_TALLY BF_AUTO(bf_tally_free) struct bf_tally
-void bf_tally_free(struct bf_tally *tally);
+#define BF_TALLY BF_AUTO(bf_run_tally_free) struct bf_run_tally
+void bf_run_tally_free(struct bf_run_tally *tally);
 
 /* Counts the trial in place of what it was before. Returns whether its outcome is new. */
-bool bf_tally_add(struct bf_tally *tally, const struct bf_trial *trial);
+bool bf_run_tally_add(struct bf_run_tally *tally, const struct bf_trial *trial);
 /* The same as a bf_trial_visit. */
-void bf_tally_visit(void *tally, const struct bf_trial *trial);
+void bf_run_tally_visit(void *tally, const struct bf_trial *trial);
 
 size_t bf_counts_finished(const struct bf_counts *counts);
 /* {"trials", "queued", "running", "pass", "fail", "error", "cancelled"} */

@@ -218,6 +218,7 @@ int bf_change_regrade(const struct bf_archive *archive, const char *run, const c
 
     BF_PLANNER *planner = bf_planner_new(&manifest, out);
     out->secrets = BF_TAKE(request.secrets);
+    out->uncancel = true;
     struct regrading regrading = {.planner = planner};
     for (size_t i = 0; i < request.task_count; i++)
         bf_strings_add(&regrading.tasks, request.tasks[i].name);

@@ -162,7 +162,7 @@ static void get_trial(void *service, struct bf_request *request)
 
 #define READ(where, handler)                                                                       \
     {                                                                                              \
-        .method = "GET", .path = (where), .handle = (handler), .right = BF_RIGHT_VIEWER            \
+        .method = "GET", .path = (where), .handle = (handler)                                      \
     }
 
 const struct bf_endpoint bf_run_read_endpoints[] = {

@@ -1,0 +1,46 @@
+#include "base/files.h"
+#include "base/log.h"
+#include "bench/run/files.h"
+#include "cli/command.h"
+#include "cli/runs.h"
+
+static int save_artifacts(const struct bf_arguments *arguments, struct bf_err *err)
+{
+    const char *folder = arguments->words.items[1];
+    BF_CLIENT *client = bf_client_open(arguments, BF_CLIENT_READS, err);
+    BF_TRIAL trial = {0};
+    if (client == NULL || bf_runs_trial(client, arguments->words.items[0], &trial, NULL, err) < 0)
+        return -1;
+    BF_STRINGS blobs = {0};
+    bf_trial_files_blobs(&trial, &blobs);
+    for (size_t i = 0; i < blobs.count; i++)
+        if (bf_client_pull(client, blobs.items[i], err) < 0)
+            return -1;
+    if (bf_trial_files_save(bf_client_blobs(client), &trial, folder, err) < 0)
+        return -1;
+    if (bf_cli_wants_json(arguments)) {
+        BF_JSON *answer = cJSON_CreateObject();
+        bf_json_set_text(answer, "trial", trial.id);
+        bf_json_set_text(answer, "folder", folder);
+        bf_cli_print_json(answer);
+    } else if (blobs.count == 0) {
+        bf_log(BF_INFO, "The trial is %s, and has kept nothing.", bf_outcome_names[trial.outcome]);
+    } else {
+        bf_log(BF_INFO, "Wrote the trial's files to %s", folder);
+    }
+    return BF_EXIT_DONE;
+}
+
+const struct bf_command bf_command_artifacts = {
+    .name = "artifacts",
+    .topic = BF_TOPIC_RESULTS,
+    .usage = "TRIAL DIR",
+    .summary = "write all that a trial kept into a folder",
+    .details = "DIR gets artifacts/ (by their paths in the box), agent/ and verifier/ (from "
+               "/logs), the logs,\n"
+               "and changes.patch. Nothing that is there already is replaced.",
+    .examples = "boxfleet artifacts nightly/fix-login/codex/1 out/",
+    .min_words = 2,
+    .max_words = 2,
+    .run = save_artifacts,
+};

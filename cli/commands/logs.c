@@ -1,0 +1,134 @@
+#include "base/log.h"
+#include "base/text.h"
+#include "bench/run/layout.h"
+#include "cli/command.h"
+#include "cli/runs.h"
+#include "cli/tally.h"
+#include "cli/text_output.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+static const struct bf_option options[] = {
+    {.name = "follow", .letter = 'f', .help = "go on until the trial has ended"},
+    {.name = "agent", .help = "only the harness's stdout and stderr"},
+    {.name = "verifier", .help = "only the verifier's"},
+    {.name = "requests", .help = "the requests that passed the gateway, as JSON Lines"},
+    {0},
+};
+
+static const struct log {
+    const char *title; /* also its option, where it has one */
+    const char *file;
+    const char *step; /* whose output can be followed; NULL for none */
+    bool by_default;
+} logs[] = {
+    {"setup", "setup_log", NULL, true},
+    {"agent", "agent_log", BF_STEP_AGENT, true},
+    {"verifier", "verifier_log", BF_STEP_VERIFIER, true},
+    {"requests", "requests", NULL, false},
+};
+
+struct viewer {
+    struct bf_client *client;
+    struct bf_trial trial;
+    bool follows;
+    bool titled;
+    cJSON *json; /* NULL to print */
+};
+
+static void viewer_free(struct viewer *viewer)
+{
+    bf_client_drop(&viewer->client);
+    bf_trial_free(&viewer->trial);
+    cJSON_Delete(viewer->json);
+}
+
+static bool is_under_way(const struct bf_trial *trial)
+{
+    return trial->outcome == BF_QUEUED || trial->outcome == BF_RUNNING;
+}
+
+static int refresh(struct viewer *viewer, struct bf_err *err)
+{
+    BF_FREE char *id = BF_TAKE(viewer->trial.id);
+    bf_trial_free(&viewer->trial);
+    return bf_runs_trial(viewer->client, id, &viewer->trial, NULL, err);
+}
+
+/* Shows the log from its box for as long as it is there, and the rest from the store. */
+static int show_log(struct viewer *viewer, const struct log *log, struct bf_err *err)
+{
+    enum { RETRY_MICROSECONDS = 500000 };
+    struct bf_trial *trial = &viewer->trial;
+    struct bf_text_output out = {.json = viewer->json, .title = viewer->titled ? log->title : NULL};
+    bool whole = false;
+    while (viewer->follows && is_under_way(trial) && bf_json_get(trial->files, log->file) == NULL &&
+           !whole && (log->step != NULL || !log->by_default)) {
+        const char *job =
+            trial->jobs.items[bf_same(log->step, BF_STEP_AGENT) ? 0 : trial->jobs.count - 1];
+        whole = log->step != NULL && trial->outcome == BF_RUNNING &&
+                bf_text_output_follow(&out, viewer->client, job, log->step, err) == 0;
+        if (!whole && err->code == EPIPE)
+            return -1;
+        if (!whole)
+            (void)usleep(RETRY_MICROSECONDS);
+        if (refresh(viewer, err) < 0)
+            return -1;
+    }
+    return whole ? 0 : bf_text_output_file(&out, viewer->client, trial, log->file, err);
+}
+
+static void tell_outcome(const struct viewer *viewer, const char *name)
+{
+    const struct bf_trial *trial = &viewer->trial;
+    BF_FREE char *outcome = bf_outcome_words(trial);
+    if (is_under_way(trial) && !viewer->follows)
+        bf_log(BF_INFO, "The trial is %s; `boxfleet logs -f %s` follows it.", outcome, name);
+    else if (viewer->titled && !is_under_way(trial))
+        bf_log(BF_INFO, "Outcome: %s%s%s", outcome, trial->detail != NULL ? ": " : "",
+               trial->detail != NULL ? trial->detail : "");
+}
+
+static int show_logs(const struct bf_arguments *arguments, struct bf_err *err)
+{
+    const char *name = arguments->words.items[0];
+    BF_AUTO(viewer_free)
+    struct viewer viewer = {
+        .client = bf_client_open(arguments, BF_CLIENT_READS, err),
+        .follows = bf_arguments_has(arguments, "follow"),
+        .json = bf_cli_wants_json(arguments) ? cJSON_CreateObject() : NULL,
+    };
+    if (viewer.client == NULL || bf_runs_trial(viewer.client, name, &viewer.trial, NULL, err) < 0)
+        return -1;
+    if (viewer.follows && viewer.json != NULL)
+        return bf_fail(err, BF_EINPUT, "--json is one document, so it cannot go with -f");
+    size_t chosen = 0;
+    for (size_t i = 0; i < BF_COUNT(logs); i++)
+        chosen += bf_arguments_has(arguments, logs[i].title);
+    viewer.titled = chosen != 1;
+    for (const struct log *log = logs; log < logs + BF_COUNT(logs); log++)
+        if ((chosen == 0 ? log->by_default : bf_arguments_has(arguments, log->title)) &&
+            show_log(&viewer, log, err) < 0)
+            return -1;
+    if (viewer.json != NULL)
+        bf_cli_print_json(viewer.json);
+    else
+        tell_outcome(&viewer, name);
+    return BF_EXIT_DONE;
+}
+
+const struct bf_command bf_command_logs = {
+    .name = "logs",
+    .topic = BF_TOPIC_RESULTS,
+    .usage = "TRIAL [-f] [--agent|--verifier|--requests]",
+    .summary = "print what a trial's agent and verifier wrote",
+    .details =
+        "TRIAL is an id, or RUN/TASK/ARM/REPEAT. A terminal is shown control characters as text;\n"
+        "a pipe or a file gets the bytes as they were.",
+    .examples = "boxfleet logs nightly/fix-login/codex/1\nboxfleet logs -f --agent 3fa9c1d2-17",
+    .options = {options},
+    .min_words = 1,
+    .max_words = 1,
+    .run = show_logs,
+};

@@ -1,0 +1,59 @@
+#include "base/log.h"
+#include "base/table.h"
+#include "base/units.h"
+#include "cli/client.h"
+#include "cli/command.h"
+
+#include <time.h>
+
+static void add_row(const cJSON *run, struct bf_table *table)
+{
+    const char *created = bf_json_text(run, "created_at");
+    const char *reason = bf_json_text(run, "reason");
+    int64_t created_ms = 0;
+    struct bf_err err;
+    struct tm local;
+    char when[32] = "";
+    if (created != NULL && bf_parse_time(created, &created_ms, &err) == 0)
+        (void)strftime(when, sizeof when, "%Y-%m-%d %H:%M",
+                       localtime_r(&(time_t){created_ms / 1000}, &local));
+    bf_table_cell(table, "%s", bf_json_text(run, "run"));
+    bf_table_cell(table, "%s", when);
+    bf_table_cell(table, "%.0f/%.0f", bf_json_number(run, "finished", 0),
+                  bf_json_number(run, "trials", 0));
+    if (reason != NULL)
+        bf_table_cell(table, "%s (%s)", bf_json_text(run, "state"), reason);
+    else
+        bf_table_cell(table, "%s",
+                      bf_json_flag(run, "imported") ? "imported" : bf_json_text(run, "state"));
+}
+
+static int list_runs(const struct bf_arguments *arguments, struct bf_err *err)
+{
+    BF_CLIENT *client = bf_client_open(arguments, BF_CLIENT_READS, err);
+    BF_JSON *reply = NULL;
+    if (client == NULL || bf_client_call(client, "GET", "/v1/runs", NULL, &reply, err) < 0)
+        return -1;
+    const cJSON *runs = bf_json_get(reply, "runs");
+    if (bf_cli_wants_json(arguments)) {
+        bf_cli_print_json(reply);
+    } else if (cJSON_GetArraySize(runs) == 0) {
+        bf_log(BF_INFO, "No runs yet; `boxfleet demo` makes one.");
+    } else {
+        BF_TABLE table = {.align = "llrl"};
+        bf_table_heading(&table, "run|started|trials|state");
+        const cJSON *run = NULL;
+        cJSON_ArrayForEach(run, runs)
+            add_row(run, &table);
+        bf_table_print(&table, stdout);
+    }
+    return BF_EXIT_DONE;
+}
+
+const struct bf_command bf_command_ls = {
+    .name = "ls",
+    .topic = BF_TOPIC_RUNS,
+    .summary = "list the runs",
+    .examples = "boxfleet ls\nboxfleet ls --json",
+    .run = list_runs,
+};
