@@ -22,7 +22,6 @@ enum bf_right {
     BF_RIGHT_WORKER,
     BF_RIGHT_EITHER, /* a client or a worker */
     BF_RIGHT_PUBLIC,
-    BF_RIGHT_VIEWER = BF_RIGHT_CLIENT,
 };
 
 /* A table ends with a zeroed entry; write its rows with designated initialisers. */

@@ -51,9 +51,9 @@ static int guard(void *context, struct bf_request *request, enum bf_right right,
 struct bf_http_api *bf_api_new(uv_loop_t *loop, struct bf_service *service,
                                const struct bf_api_options *options, struct bf_err *err)
 {
-    static const struct bf_endpoint *const tables[] = {bf_host_endpoints,     bf_blob_endpoints,
-                                                       bf_stream_endpoints,   bf_group_endpoints,
-                                                       bf_progress_endpoints, bf_upkeep_endpoints};
+    static const struct bf_endpoint *const tables[] = {
+        bf_host_endpoints,  bf_blob_endpoints,     bf_stream_endpoints, bf_box_endpoints,
+        bf_group_endpoints, bf_progress_endpoints, bf_upkeep_endpoints};
     BF_FREE struct bf_http_api *api = BF_NEW(struct bf_http_api);
     *api = (struct bf_http_api){.loop = loop,
                                 .options = *options,

@@ -8,6 +8,9 @@ struct bf_api_options {
     const char *home; /* this and `blobs` must outlive the API */
     const char *blobs;
     bool local;
+    /* Turns the body of POST /v1/boxes into a submission, as bench/live/plan.h does. */
+    int (*plan_box)(const cJSON *body, const char *id, struct bf_submission *out,
+                    struct bf_err *err);
     /* Optional: a worker has joined, with its inventory taken. */
     bf_callback *worker_joined;
     void *context;

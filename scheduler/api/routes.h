@@ -12,7 +12,7 @@ struct bf_http_api {
     char *database;
     struct bf_server *server;
     struct bf_tls *tls;
-    struct bf_tokens tokens;
+    struct bf_token_pair tokens;
     bool renewing;              /* one token at a time, so that the file and the memory agree */
     struct bf_watched *watched; /* watch.c */
     struct bf_dial *dials;      /* dial.c */
@@ -22,8 +22,8 @@ struct bf_http_api {
     int64_t requests, refused_tokens, blob_bytes_received;
 };
 
-extern const struct bf_endpoint bf_blob_endpoints[], bf_group_endpoints[], bf_host_endpoints[],
-    bf_progress_endpoints[], bf_stream_endpoints[], bf_upkeep_endpoints[];
+extern const struct bf_endpoint bf_blob_endpoints[], bf_box_endpoints[], bf_group_endpoints[],
+    bf_host_endpoints[], bf_progress_endpoints[], bf_stream_endpoints[], bf_upkeep_endpoints[];
 
 /* Answers 200 and frees the JSON. */
 void bf_api_answer(struct bf_request *request, cJSON *owned);

@@ -137,6 +137,26 @@ int bf_rows_write_groups(const char *database, const char *kind, FILE *out, stru
     return end_list(&sink, bf_reader_groups(reader, kind, NULL, emit_group, &sink, err));
 }
 
+static void emit_box(void *sink, const struct bf_group_row *row)
+{
+    if (row->unfinished == 0)
+        return;
+    cJSON *box = cJSON_CreateObject();
+    bf_json_set_text(box, "id", row->id);
+    bf_json_set_text(box, "state", row->running > 0 ? "running" : "queued");
+    bf_json_set_text(box, "created_at", bf_show_time(row->created_at).text);
+    emit(sink, box);
+}
+
+int bf_rows_write_boxes(const char *database, const char *kind, FILE *out, struct bf_err *err)
+{
+    BF_READER *reader = bf_reader_open(database, err);
+    if (reader == NULL)
+        return -1;
+    struct sink sink = begin_list(out, "boxes");
+    return end_list(&sink, bf_reader_groups(reader, kind, NULL, emit_box, &sink, err));
+}
+
 int bf_rows_write_jobs(const char *database, const struct bf_job_filter *filter, FILE *out,
                        struct bf_err *err)
 {

@@ -11,6 +11,8 @@ cJSON *bf_rows_job(const char *database, const char *job, struct bf_err *err);
 
 /* These write {"groups": [...]}, {"jobs": [...]} and {"events": [...]}, a row at a time. */
 int bf_rows_write_groups(const char *database, const char *kind, FILE *out, struct bf_err *err);
+/* {"boxes": [...]}: the groups of that kind whose one job has not finished. */
+int bf_rows_write_boxes(const char *database, const char *kind, FILE *out, struct bf_err *err);
 int bf_rows_write_jobs(const char *database, const struct bf_job_filter *filter, FILE *out,
                        struct bf_err *err);
 int bf_rows_write_events(const char *database, const struct bf_event_filter *filter, FILE *out,

@@ -10,7 +10,7 @@
 
 enum { SECRET_DIGITS = 48, SHORTEST_SECRET = 20 };
 
-static char *path_of(const struct bf_tokens *tokens, enum bf_right right)
+static char *path_of(const struct bf_token_pair *tokens, enum bf_right right)
 {
     return bf_path_join(tokens->home, right == BF_RIGHT_CLIENT ? "client.token" : "worker.token");
 }
@@ -20,13 +20,13 @@ static struct bf_digest hash_of_secret(const char *token)
     return bf_sha256(token, strcspn(token, "."));
 }
 
-static char *with_pin(const struct bf_tokens *tokens, const char *token)
+static char *with_pin(const struct bf_token_pair *tokens, const char *token)
 {
     return bf_format("%.*s%s%s", (int)strcspn(token, "."), token,
                      tokens->pin.hex[0] != '\0' ? "." : "", tokens->pin.hex);
 }
 
-static int store(const struct bf_tokens *tokens, enum bf_right right, const char *token,
+static int store(const struct bf_token_pair *tokens, enum bf_right right, const char *token,
                  struct bf_err *err)
 {
     BF_FREE char *path = path_of(tokens, right);
@@ -34,7 +34,7 @@ static int store(const struct bf_tokens *tokens, enum bf_right right, const char
     return bf_file_replace(path, line, strlen(line), 0600, err);
 }
 
-char *bf_tokens_renew(const struct bf_tokens *tokens, enum bf_right right, struct bf_err *err)
+char *bf_tokens_renew(const struct bf_token_pair *tokens, enum bf_right right, struct bf_err *err)
 {
     BF_FREE char *secret = bf_format("%s_%s", right == BF_RIGHT_CLIENT ? "bfc" : "bfw",
                                      bf_random_hex(SECRET_DIGITS).hex);
@@ -42,7 +42,7 @@ char *bf_tokens_renew(const struct bf_tokens *tokens, enum bf_right right, struc
     return store(tokens, right, token, err) == 0 ? BF_TAKE(token) : NULL;
 }
 
-static int load_one(struct bf_tokens *tokens, enum bf_right right, struct bf_err *err)
+static int load_one(struct bf_token_pair *tokens, enum bf_right right, struct bf_err *err)
 {
     BF_FREE char *path = path_of(tokens, right);
     BF_FREE char *stored =
@@ -62,19 +62,19 @@ static int load_one(struct bf_tokens *tokens, enum bf_right right, struct bf_err
     return store(tokens, right, token, err);
 }
 
-int bf_tokens_load(struct bf_tokens *tokens, struct bf_err *err)
+int bf_tokens_load(struct bf_token_pair *tokens, struct bf_err *err)
 {
     if (load_one(tokens, BF_RIGHT_CLIENT, err) < 0)
         return -1;
     return load_one(tokens, BF_RIGHT_WORKER, err);
 }
 
-void bf_tokens_accept(struct bf_tokens *tokens, enum bf_right right, const char *token)
+void bf_tokens_accept(struct bf_token_pair *tokens, enum bf_right right, const char *token)
 {
     tokens->hashes[right] = hash_of_secret(token);
 }
 
-bool bf_tokens_grant(const struct bf_tokens *tokens, enum bf_right right, const char *token)
+bool bf_tokens_grant(const struct bf_token_pair *tokens, enum bf_right right, const char *token)
 {
     struct bf_digest given = hash_of_secret(token);
     return gnutls_memcmp(given.hex, tokens->hashes[right].hex, sizeof given.hex) == 0;

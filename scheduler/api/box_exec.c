@@ -1,0 +1,197 @@
+/* POST /v1/boxes/{box}/exec: one JSON answer, or a line of JSON for each piece of output. */
+#include "scheduler/api/box_call.h"
+
+#include "base/text.h"
+
+#include <gnutls/gnutls.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum encoding { AS_TEXT, AS_BASE64 };
+
+struct wish {
+    struct bf_strings command;
+    double timeout_seconds;
+    char *dir;
+    char *user;
+    cJSON *env;
+    char *input;
+    enum encoding encoding;
+    bool stream;
+};
+
+static const char *const encoding_names[] = {"text", "base64", NULL};
+static const struct bf_field wish_fields[] = {
+    BF_FIELD(wish, command, BF_TEXTS),
+    BF_FIELD(wish, timeout_seconds, BF_NUMBER),
+    BF_FIELD(wish, dir, BF_TEXT),
+    BF_FIELD(wish, user, BF_TEXT),
+    BF_FIELD(wish, env, BF_MAP),
+    {"stdin", BF_TEXT, offsetof(struct wish, input), NULL, 0},
+    BF_FIELD_OF(wish, encoding, BF_CHOICE, encoding_names),
+    BF_FIELD(wish, stream, BF_FLAG),
+};
+static const struct bf_shape wish_shape = BF_SHAPE(wish, wish_fields);
+
+/* A finished command, on its way through the pool: its output may be long. */
+struct outcome {
+    cJSON *json;
+    struct bf_buffer out, errors;
+    bool base64;
+};
+
+static void set_bytes(cJSON *object, const char *key, const char *bytes, size_t length, bool base64)
+{
+    gnutls_datum_t plain = {(unsigned char *)bytes, (unsigned)length};
+    gnutls_datum_t encoded = {0};
+    if (base64 && length > 0 && gnutls_base64_encode2(&plain, &encoded) < 0)
+        abort(); /* out of memory */
+    BF_FREE char *text = encoded.data != NULL ? bf_strndup((char *)encoded.data, encoded.size)
+                                              : bf_text_utf8(bytes, length);
+    gnutls_free(encoded.data);
+    bf_json_set_text(object, key, text);
+}
+
+static cJSON *json_of_end(const struct bf_stream_end *end)
+{
+    cJSON *json = cJSON_CreateObject();
+    bf_json_set_number(json, "exit_code", (double)end->exit_code);
+    bf_json_set_flag(json, "timed_out", end->end == BF_END_TIMEOUT);
+    bf_json_set_text(json, "end", bf_step_end_names[end->end]);
+    bf_json_set_number(json, "seconds", end->seconds);
+    bf_json_set_text(json, "detail", end->detail);
+    return json;
+}
+
+static void send_input(struct bf_box_call *call)
+{
+    if (call->input.length > 0)
+        bf_box_call_send(call, call->input.data, call->input.length);
+    if (bf_json_flag(call->asked, "input"))
+        bf_box_call_send(call, "", 0);
+    bf_buffer_free(&call->input);
+}
+
+static void keep_output(struct bf_box_call *call, const struct bf_frame *frame)
+{
+    bf_buffer_add(frame->type == BF_FRAME_STDOUT ? &call->out : &call->errors, frame->data,
+                  frame->length);
+}
+
+static cJSON *make_answer(void *context, BF_UNUSED const struct bf_request *request,
+                          BF_UNUSED struct bf_err *err)
+{
+    BF_FREE struct outcome *outcome = context;
+    BF_BUFFER out = outcome->out;
+    BF_BUFFER errors = outcome->errors;
+    set_bytes(outcome->json, "stdout", bf_buffer_text(&out), out.length, outcome->base64);
+    set_bytes(outcome->json, "stderr", bf_buffer_text(&errors), errors.length, outcome->base64);
+    return outcome->json;
+}
+
+static void answer_whole(struct bf_box_call *call, const struct bf_stream_end *end)
+{
+    struct outcome *outcome = BF_NEW(struct outcome);
+    *outcome = (struct outcome){json_of_end(end), call->out, call->errors, call->base64};
+    call->out = call->errors = (struct bf_buffer){0};
+    bf_answer_json_from_pool(call->request, make_answer, outcome);
+}
+
+/* How many of the last bytes are the start of a UTF-8 character that is still to be finished. */
+static size_t unfinished_tail(const struct bf_buffer *text)
+{
+    for (size_t count = 1; count <= 3 && count <= text->length; count++) {
+        unsigned char byte = (unsigned char)text->data[text->length - count];
+        size_t whole = byte >= 0xf0 ? 4 : byte >= 0xe0 ? 3 : byte >= 0xc0 ? 2 : 1;
+        if ((byte & 0xc0) != 0x80)
+            return count < whole ? count : 0;
+    }
+    return 0;
+}
+
+static void write_piece(struct bf_box_call *call, struct bf_buffer *kept, bool last)
+{
+    size_t length = kept->length - (last || call->base64 ? 0 : unfinished_tail(kept));
+    if (length == 0)
+        return;
+    cJSON *line = cJSON_CreateObject();
+    set_bytes(line, kept == &call->out ? "stdout" : "stderr", kept->data, length, call->base64);
+    bf_buffer_consume(kept, length);
+    bf_box_call_write_line(call, line);
+}
+
+static void pass_output(struct bf_box_call *call, const struct bf_frame *frame)
+{
+    keep_output(call, frame);
+    write_piece(call, frame->type == BF_FRAME_STDOUT ? &call->out : &call->errors, false);
+}
+
+static void end_lines(struct bf_box_call *call, const struct bf_stream_end *end)
+{
+    write_piece(call, &call->out, true);
+    write_piece(call, &call->errors, true);
+    bf_box_call_write_line(call, json_of_end(end));
+    bf_answer_end(call->request, true);
+}
+
+static int decode_input(const struct wish *wish, struct bf_buffer *out, struct bf_err *err)
+{
+    if (wish->input == NULL || wish->input[0] == '\0')
+        return 0;
+    if (wish->encoding == AS_TEXT) {
+        bf_buffer_add_text(out, wish->input);
+        return 0;
+    }
+    gnutls_datum_t encoded = {(unsigned char *)wish->input, (unsigned)strlen(wish->input)};
+    gnutls_datum_t plain = {0};
+    if (gnutls_base64_decode2(&encoded, &plain) < 0)
+        return bf_fail(err, BF_EINPUT, "stdin is not base64");
+    bf_buffer_add(out, plain.data, plain.size);
+    gnutls_free(plain.data);
+    return 0;
+}
+
+static int read_wish(const struct bf_request *request, struct wish *wish, struct bf_err *err)
+{
+    BF_JSON *json = bf_request_json(request, err);
+    if (json == NULL || bf_record_read_strict(&wish_shape, json, wish, err) < 0)
+        return -1;
+    if (wish->command.count == 0)
+        return bf_fail(err, BF_EINPUT, "command must be a list of words, such as [\"ls\", \"-l\"]");
+    if (wish->timeout_seconds < 0 || wish->timeout_seconds > 1e9)
+        return bf_fail(err, BF_EINPUT, "timeout_seconds must be from 0, for none, to 1e9");
+    return 0;
+}
+
+static void free_wish(struct wish *wish)
+{
+    bf_record_free(&wish_shape, wish);
+}
+
+void bf_box_exec(void *api, struct bf_request *request)
+{
+    static const struct bf_box_call_kind whole = {send_input, keep_output, answer_whole,
+                                                  NULL,       NULL,        false};
+    static const struct bf_box_call_kind in_lines = {
+        send_input, pass_output, end_lines, NULL, "application/x-ndjson", true};
+    BF_AUTO(free_wish) struct wish wish = {0};
+    struct bf_buffer input = {0};
+    struct bf_err err;
+    if (read_wish(request, &wish, &err) < 0 || decode_input(&wish, &input, &err) < 0) {
+        bf_answer_error(request, &err);
+        return;
+    }
+    struct bf_stream_request asked = {.kind = BF_STREAM_EXEC,
+                                      .command = wish.command,
+                                      .dir = wish.dir,
+                                      .user = wish.user,
+                                      .env = wish.env,
+                                      .timeout_seconds = wish.timeout_seconds,
+                                      .input = wish.input != NULL,
+                                      .key = (char *)bf_request_header(request, "Idempotency-Key")};
+    struct bf_box_call *call = bf_box_call_start(api, request, bf_request_param(request, "box"),
+                                                 bf_record_json(&bf_stream_request_shape, &asked),
+                                                 wish.stream ? &in_lines : &whole);
+    call->input = input;
+    call->base64 = wish.encoding == AS_BASE64;
+}
