@@ -26,7 +26,9 @@ int bf_runs_watch(struct bf_client *client, const char *run, struct bf_err *err)
 /* Prints what `run` ends with, or the results as JSON. Returns the exit code, or -1. */
 int bf_runs_close(struct bf_client *client, const char *run, bool json, struct bf_err *err);
 
-/* Follows the run and closes it; with --detach, only prints its name. Returns as above. */
+/* Prints the run's name, or its results so far as JSON. Returns as above, like the next. */
+int bf_runs_detach(struct bf_client *client, const char *run, bool json, struct bf_err *err);
+/* Follows the run and closes it, or with --detach calls bf_runs_detach. */
 int bf_runs_attend(struct bf_client *client, const char *run, const struct bf_arguments *arguments,
                    struct bf_err *err);
 /* Prints the results as one JSON document. `visit`, which may be NULL, sees each trial too. */

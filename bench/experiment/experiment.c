@@ -129,20 +129,26 @@ static int take_drafts(struct bf_experiment *experiment, const char *home, const
     return 0;
 }
 
+static int check_size(struct bf_manifest *manifest, struct bf_err *err)
+{
+    struct bf_settings *settings = &manifest->settings;
+    if (settings->sample > (int64_t)manifest->task_count) {
+        bf_log(BF_WARNING, "--sample is more than the %zu task%s, so all will run",
+               manifest->task_count, bf_plural(manifest->task_count));
+        settings->sample = 0;
+    }
+    return bf_manifest_check_size(manifest, err);
+}
+
 int bf_experiment_finish(struct bf_experiment *experiment, const char *home, const char *blobs,
                          struct bf_err *err)
 {
-    if (experiment->repeats_manifest)
-        return blobs != NULL ? bf_replay_restore(experiment, home, blobs, err) : 0;
-    if (take_drafts(experiment, home, blobs, err) < 0)
+    if (!experiment->repeats_manifest && take_drafts(experiment, home, blobs, err) < 0)
         return -1;
-    struct bf_manifest *manifest = &experiment->manifest;
-    if (manifest->settings.sample > (int64_t)manifest->task_count) {
-        bf_log(BF_WARNING, "--sample is more than the %zu task%s, so all will run",
-               manifest->task_count, bf_plural(manifest->task_count));
-        manifest->settings.sample = 0;
-    }
-    return 0;
+    if (experiment->repeats_manifest && blobs != NULL &&
+        bf_replay_restore(experiment, home, blobs, err) < 0)
+        return -1;
+    return check_size(&experiment->manifest, err);
 }
 
 void bf_experiment_free(struct bf_experiment *experiment)

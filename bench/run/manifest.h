@@ -140,5 +140,7 @@ extern const struct bf_shape bf_task_shape, bf_arm_shape, bf_settings_shape, bf_
 void bf_manifest_free(struct bf_manifest *manifest);
 /* Refuses, with BF_EINPUT or BF_ELIMIT, one that no run could be made of. */
 int bf_manifest_check(const struct bf_manifest *manifest, struct bf_err *err);
+/* The part of that check that needs nothing packed: the numbers of trials, arms and retries. */
+int bf_manifest_check_size(const struct bf_manifest *manifest, struct bf_err *err);
 /* Adds each blob that the manifest names. */
 void bf_manifest_blobs(const struct bf_manifest *manifest, struct bf_strings *blobs);

@@ -47,7 +47,7 @@ static int check_members(const struct bf_manifest *manifest, struct bf_err *err)
     return check_unique(&arms, "arm", err) < 0 ? -1 : check_unique(&tasks, "task", err);
 }
 
-static int check_size(const struct bf_manifest *manifest, struct bf_err *err)
+int bf_manifest_check_size(const struct bf_manifest *manifest, struct bf_err *err)
 {
     const struct bf_settings *settings = &manifest->settings;
     if (manifest->task_count == 0 || manifest->arm_count == 0 || settings->repeats < 1)
@@ -81,7 +81,7 @@ int bf_manifest_check(const struct bf_manifest *manifest, struct bf_err *err)
         return bf_fail(err, BF_EINPUT, "a run's uid is up to %d letters and digits", MAX_UID);
     if (manifest->imported != NULL && !bf_is_digest(manifest->imported))
         return bf_fail(err, BF_EINPUT, "imported must name a blob");
-    if (manifest->imported == NULL && check_size(manifest, err) < 0)
+    if (manifest->imported == NULL && bf_manifest_check_size(manifest, err) < 0)
         return -1;
     return check_members(manifest, err);
 }

@@ -1,0 +1,3 @@
+#!/bin/sh
+set -e
+[ "$(echo XXIV | awk -f roman.awk)" = "24" ]

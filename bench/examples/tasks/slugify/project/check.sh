@@ -1,0 +1,3 @@
+#!/bin/sh
+set -e
+[ "$(sh slug.sh 'Hello, World!')" = "hello-world" ]

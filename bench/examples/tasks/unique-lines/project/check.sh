@@ -1,0 +1,3 @@
+#!/bin/sh
+set -e
+[ "$(printf 'b\na\nb\n' | sh unique.sh | xargs)" = "b a" ]

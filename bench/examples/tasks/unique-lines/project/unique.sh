@@ -1,0 +1,3 @@
+#!/bin/sh
+# Prints each line of stdin once, in the order in which the lines first appear.
+uniq

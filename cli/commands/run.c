@@ -1,0 +1,123 @@
+#include "base/table.h"
+#include "base/text.h"
+#include "bench/model/model.h"
+#include "bench/run/order.h"
+#include "cli/command.h"
+#include "cli/launch.h"
+#include "cli/runs.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* The trials in the order in which they would start, written as they go: there may be millions. */
+static void print_plan_json(const struct bf_manifest *manifest)
+{
+    BF_FREE struct bf_slot *slots = NULL;
+    size_t count = bf_order_draw(manifest, &slots);
+    BF_FREE char *printed = bf_record_print(&bf_manifest_shape, manifest);
+    printf("{\"dry_run\":true,\"manifest\":%s,\"trials\":[", printed);
+    for (size_t i = 0; i < count * manifest->arm_count; i++) {
+        const struct bf_slot *slot = &slots[i / manifest->arm_count];
+        BF_JSON *trial = cJSON_CreateObject();
+        bf_json_set_text(trial, "task", manifest->tasks[slot->task].name);
+        bf_json_set_text(trial, "arm",
+                         manifest->arms[(slot->first_arm + i) % manifest->arm_count].name);
+        bf_json_set_number(trial, "repeat", (double)slot->repeat);
+        BF_FREE char *text = bf_json_print(trial);
+        printf("%s%s", i > 0 ? "," : "", text);
+    }
+    printf("]}\n");
+}
+
+static void print_tasks(const struct bf_manifest *manifest, const size_t *sample, size_t count)
+{
+    BF_TABLE table = {.align = "lrrrlll"};
+    bf_table_heading(&table, "TASK|CPUS|MEMORY|TIME|NETWORK|VERIFIER|IMAGE");
+    for (size_t i = 0; i < count; i++) {
+        const struct bf_task *task = &manifest->tasks[sample[i]];
+        const struct bf_environment *box = &task->environment;
+        double seconds = task->agent.timeout_seconds;
+        bool allowlist = task->agent.allowed_hosts.count + manifest->settings.allow.count > 0;
+        bf_table_cell(&table, "%s", task->name);
+        bf_table_cell(&table, "%g", box->limits.cpus);
+        bf_table_cell(&table, "%s", bf_show_size(box->limits.memory_bytes).text);
+        bf_table_cell(&table, "%s", seconds > 0 ? bf_show_duration(seconds).text : "no limit");
+        bf_table_cell(&table, "%s", task->agent.network ? "open" : allowlist ? "some" : "none");
+        bf_table_cell(&table, "%s", task->separate_verifier ? "separate" : "shared");
+        bf_table_cell(&table, "%s", box->image.name != NULL ? box->image.name : "(built)");
+    }
+    bf_table_print(&table, stdout);
+}
+
+static void print_arms(const struct bf_manifest *manifest)
+{
+    BF_TABLE table = {.align = "lllll"};
+    bf_table_heading(&table, "ARM|HARNESS|VERSION|MODEL|EFFORT");
+    for (size_t i = 0; i < manifest->arm_count; i++) {
+        const struct bf_arm *arm = &manifest->arms[i];
+        const char *cells[] = {arm->name, arm->harness, arm->version, arm->model, arm->effort};
+        for (size_t j = 0; j < BF_COUNT(cells); j++)
+            bf_table_cell(&table, "%s", cells[j] != NULL ? cells[j] : "-");
+    }
+    bf_table_print(&table, stdout);
+}
+
+static void print_plan(const struct bf_manifest *manifest)
+{
+    BF_FREE size_t *sample = NULL;
+    size_t tasks = bf_order_sample(manifest, &sample);
+    size_t arms = manifest->arm_count, repeats = (size_t)manifest->settings.repeats;
+    print_tasks(manifest, sample, tasks);
+    printf("\n");
+    print_arms(manifest);
+    printf("\n%zu task%s × %zu arm%s × %zu repeat%s = %zu trial%s. Nothing was started.\n", tasks,
+           bf_plural(tasks), arms, bf_plural(arms), repeats, bf_plural(repeats),
+           tasks * arms * repeats, bf_plural(tasks * arms * repeats));
+}
+
+static int dry_run(const struct bf_arguments *arguments, struct bf_experiment *experiment,
+                   struct bf_err *err)
+{
+    bf_launch_estimate_fit(arguments, experiment, false);
+    if (bf_experiment_settle(experiment, err) < 0 ||
+        bf_experiment_finish(experiment, NULL, NULL, err) < 0)
+        return -1;
+    (bf_cli_wants_json(arguments) ? print_plan_json : print_plan)(&experiment->manifest);
+    return BF_EXIT_DONE;
+}
+
+static int run(const struct bf_arguments *arguments, struct bf_err *err)
+{
+    BF_EXPERIMENT experiment = {0};
+    bf_experiment_read(arguments, BF_TO_RUN, &experiment);
+    if (experiment.dry_run)
+        return dry_run(arguments, &experiment, err);
+    BF_CLIENT *client = bf_launch(arguments, &experiment, err);
+    if (client == NULL)
+        return -1;
+    const char *name = experiment.manifest.name;
+    return experiment.detach ? bf_runs_detach(client, name, bf_cli_wants_json(arguments), err)
+                             : bf_runs_attend(client, name, arguments, err);
+}
+
+const struct bf_command bf_command_run = {
+    .name = "run",
+    .topic = BF_TOPIC_RUNS,
+    .usage = "TASKS... --harness H [--harness H]... [options]\n"
+             "--project DIR --prompt TEXT --verify CMD --image IMAGE --harness H... [options]\n"
+             "EXPERIMENT.yaml|EXPORT.jsonl [options]",
+    .summary = "Run tasks under harnesses, and compare them",
+    .details = "TASKS is a task's folder, or a folder of them. The arms are harnesses × models.\n"
+               "All input is checked first, and with any fault nothing is started. An experiment\n"
+               "file has these options as keys, and flags go over it; an export runs its run\n"
+               "again. The first Ctrl-C lets running trials finish, the second cancels them, and\n"
+               "`resume` goes on from there.",
+    .examples = "boxfleet run tasks/ --harness oracle --harness ./my-agent.yaml --repeats 4\n"
+                "boxfleet run tasks/ --harness codex --model openai/gpt-5 --sample 10 --dry-run\n"
+                "boxfleet run --project . --prompt 'fix the login test' --verify 'npm test' "
+                "--image node:22 --harness ./agent.yaml\n"
+                "boxfleet run experiment.yaml --detach",
+    .options = {bf_run_options, bf_task_options, bf_model_options},
+    .max_words = BF_ANY_WORDS,
+    .run = run,
+};

@@ -1,0 +1,143 @@
+#include "cli/demo_image.h"
+
+#include "base/blob_writer.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "worker/engine/images.h"
+#include "worker/engine/tarball.h"
+
+#include <link.h>
+#include <string.h>
+
+#define IMAGE "boxfleet-demo"
+#define ROOT_LABEL "boxfleet.demo.root"
+
+/* A program that names no loader needs no library, and so runs in an empty image. */
+static bool is_static(const struct bf_buffer *program)
+{
+    ElfW(Ehdr) header;
+    if (program->length < sizeof header || memcmp(program->data, ELFMAG, SELFMAG) != 0)
+        return false;
+    memcpy(&header, program->data, sizeof header);
+    for (size_t i = 0; i < header.e_phnum; i++) {
+        ElfW(Phdr) segment;
+        size_t offset = header.e_phoff + i * sizeof segment;
+        if (offset > program->length - sizeof segment)
+            return false;
+        memcpy(&segment, program->data + offset, sizeof segment);
+        if (segment.p_type == PT_INTERP)
+            return false;
+    }
+    return true;
+}
+
+/* Returns its path, or NULL. */
+static const char *read_busybox(struct bf_buffer *program, struct bf_err *err)
+{
+    static const char *const places[] = {"/bin/busybox", "/bin/busybox.static", "/sbin/busybox"};
+    for (size_t i = 0; i < BF_COUNT(places); i++) {
+        if (bf_file_read(places[i], 64 * BF_MIB, program, err) == 0 && is_static(program))
+            return places[i];
+        bf_buffer_free(program);
+    }
+    bf_err_set(err, BF_EINPUT,
+               "the demo makes its image from a static BusyBox, and there is none at %s; install "
+               "it, as with `apt-get install busybox-static`",
+               places[0]);
+    return NULL;
+}
+
+static int add_busybox(struct bf_blob_writer *writer, struct bf_err *err)
+{
+    BF_BUFFER program = {0};
+    const char *argv[] = {read_busybox(&program, err), "--list", NULL};
+    BF_PROCESS list = {.argv = argv};
+    if (argv[0] == NULL || bf_process_check(&list, err) < 0 ||
+        bf_blob_add_bytes(writer, "bin/busybox", 0755, program.data, program.length, err) < 0)
+        return -1;
+    BF_STRINGS applets = {0};
+    bf_strings_split(&applets, bf_buffer_text(&list.out), "\n");
+    for (size_t i = 0; i < applets.count; i++) {
+        BF_FREE char *name = bf_path_join("bin", applets.items[i]);
+        struct bf_entry link = {name, BF_ENTRY_SYMLINK, .mode = 0777, .target = "busybox"};
+        if (!bf_same(name, "bin/busybox") && bf_blob_begin(writer, &link, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* tasks/NAME/project/FILE becomes /projects/NAME/FILE. */
+static int add_projects(struct bf_blob_writer *writer, struct bf_err *err)
+{
+    for (const struct bf_embedded *file = bf_examples; file->name != NULL; file++) {
+        BF_STRINGS parts = {0};
+        bf_strings_split(&parts, file->name, "/");
+        if (parts.count != 4 || !bf_same(parts.items[2], "project"))
+            continue;
+        BF_FREE char *name = bf_format("projects/%s/%s", parts.items[1], parts.items[3]);
+        if (bf_blob_add_bytes(writer, name, 0644, file->data, file->size, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int pack_root(const char *blobs, struct bf_blob *root, struct bf_err *err)
+{
+    static const char passwd[] = "root:x:0:0::/tmp:/bin/sh\n";
+    static const struct bf_entry tmp = {"tmp", BF_ENTRY_FOLDER, .mode = 0777};
+    BF_BLOB_WRITER *writer = bf_blob_writer_new(blobs, NULL);
+    if (add_busybox(writer, err) < 0 || add_projects(writer, err) < 0 ||
+        bf_blob_add_bytes(writer, "etc/passwd", 0644, passwd, strlen(passwd), err) < 0 ||
+        bf_blob_begin(writer, &tmp, err) < 0)
+        return -1;
+    return bf_blob_finish(writer, root, err);
+}
+
+/* Returns a descriptor, or -1. */
+static int plain_tarball(const char *blobs, const char *blob, struct bf_err *err)
+{
+    BF_TARBALL tarball = {0};
+    BF_BLOB_READER *reader = bf_blob_open(blobs, blob, err);
+    if (reader == NULL || bf_tarball_start(&tarball, blobs, err) < 0)
+        return -1;
+    struct bf_entry entry;
+    int more;
+    while ((more = bf_blob_next(reader, &entry, err)) > 0) {
+        if (bf_tarball_add_entry(&tarball, &entry, reader, err) < 0)
+            return -1;
+    }
+    return more < 0 ? -1 : bf_tarball_finish(&tarball, err);
+}
+
+static bool has_image_of(struct bf_engine *engine, const char *root)
+{
+    struct bf_image_facts facts = {0};
+    struct bf_err absent;
+    bool has = bf_engine_inspect_image(engine, IMAGE, &facts, &absent) == 0 &&
+               bf_same(bf_json_text(bf_json_get(facts.config, "Labels"), ROOT_LABEL), root);
+    bf_record_free(&bf_image_facts_shape, &facts);
+    return has;
+}
+
+int bf_demo_make_image(const char *blobs, struct bf_err *err)
+{
+    BF_ENGINE *engine = bf_engine_open(err);
+    struct bf_blob root;
+    if (engine == NULL || pack_root(blobs, &root, err) < 0)
+        return -1;
+    if (has_image_of(engine, root.name.hex))
+        return 0;
+
+    bf_log(BF_INFO, "making the image " IMAGE " from this machine's BusyBox");
+    BF_CLOSE int fd = plain_tarball(blobs, root.name.hex, err);
+    if (fd < 0)
+        return -1;
+    BF_FREE char *path = bf_format("/proc/self/fd/%d", fd);
+    BF_STRINGS changes = {0};
+    bf_strings_add(&changes, "ENV PATH=/bin");
+    bf_strings_addf(&changes, "LABEL " ROOT_LABEL "=%s", root.name.hex);
+    return bf_engine_import_image(engine, IMAGE, path, &changes, err);
+}

@@ -1,0 +1,84 @@
+#include "cli/launch.h"
+
+#include "cli/command.h"
+#include "cli/runs.h"
+
+#include <stdlib.h>
+#include <uv.h>
+
+static int fit_to_scheduler(struct bf_client *client, struct bf_experiment *experiment,
+                            bool only_warn, struct bf_err *err)
+{
+    BF_JSON *reply = NULL;
+    if (bf_client_call(client, "GET", "/v1/hosts", NULL, &reply, err) < 0)
+        return -1;
+    bf_experiment_fit(experiment, bf_json_get(reply, "hosts"), only_warn);
+    return 0;
+}
+
+/* The most that a local worker could offer. */
+static cJSON *this_machine(void)
+{
+    double cpus = uv_available_parallelism();
+    int64_t memory = (int64_t)uv_get_total_memory();
+    struct bf_err ignored;
+    if (getenv("BOXFLEET_WORKER_CPUS") != NULL)
+        (void)bf_parse_number(getenv("BOXFLEET_WORKER_CPUS"), 0, 1e9, &cpus, &ignored);
+    if (getenv("BOXFLEET_WORKER_MEMORY") != NULL)
+        (void)bf_parse_size(getenv("BOXFLEET_WORKER_MEMORY"), &memory, &ignored);
+    cJSON *host = cJSON_CreateObject();
+    bf_json_set_text(host, "state", "up");
+    bf_json_set_number(host, "cpus", cpus);
+    bf_json_set_number(host, "memory_bytes", (double)memory);
+    return host;
+}
+
+void bf_launch_estimate_fit(const struct bf_arguments *arguments, struct bf_experiment *experiment,
+                            bool only_warn)
+{
+    const char *named = getenv("BOXFLEET_SCHEDULER");
+    if (!bf_arguments_has(arguments, "scheduler") && (named == NULL || *named == '\0')) {
+        BF_JSON *hosts = cJSON_CreateArray();
+        cJSON_AddItemToArray(hosts, this_machine());
+        bf_experiment_fit(experiment, hosts, only_warn);
+        return;
+    }
+    struct bf_err err;
+    BF_CLIENT *client = bf_client_open(arguments, BF_CLIENT_READS, &err);
+    if (client == NULL || fit_to_scheduler(client, experiment, only_warn, &err) < 0)
+        bf_problems_warn(&experiment->problems, NULL, 0, "the hosts' sizes are not known: %s",
+                         err.msg);
+}
+
+struct bf_client *bf_launch_connect(const struct bf_arguments *arguments,
+                                    struct bf_experiment *experiment, struct bf_err *err)
+{
+    BF_CLIENT *client = bf_client_open(arguments, BF_CLIENT_RUNS, err);
+    if (client == NULL || fit_to_scheduler(client, experiment, false, err) < 0)
+        return NULL;
+    return BF_TAKE(client);
+}
+
+int bf_launch_submit(const struct bf_arguments *arguments, struct bf_client *client,
+                     struct bf_experiment *experiment, struct bf_err *err)
+{
+    BF_FREE char *home = bf_cli_home(arguments);
+    if (bf_experiment_finish(experiment, home, bf_client_blobs(client), err) < 0)
+        return -1;
+    return bf_runs_submit(client, &experiment->manifest, err);
+}
+
+struct bf_client *bf_launch(const struct bf_arguments *arguments, struct bf_experiment *experiment,
+                            struct bf_err *err)
+{
+    /* Bad input is named even where Docker is not there, and without a daemon for nothing. */
+    BF_CLIENT *client = NULL;
+    if (bf_experiment_is_faulty(experiment))
+        bf_launch_estimate_fit(arguments, experiment, false);
+    else if ((client = bf_launch_connect(arguments, experiment, err)) == NULL)
+        return NULL;
+    if (bf_experiment_settle(experiment, err) < 0 ||
+        bf_launch_submit(arguments, client, experiment, err) < 0)
+        return NULL;
+    return BF_TAKE(client);
+}
