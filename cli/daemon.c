@@ -7,6 +7,7 @@
 #include "base/version.h"
 #include "bench/live/plan.h"
 #include "bench/run/service.h"
+#include "bench/web/service.h"
 #include "scheduler/local/home.h"
 #include "scheduler/local/local.h"
 
@@ -28,6 +29,7 @@ struct daemon {
     struct bf_service *service;
     struct bf_http_api *api;
     struct bf_run_service *runs;
+    struct bf_web_service *pages;
     struct bf_local *local;
 };
 
@@ -104,6 +106,11 @@ static int listen_for_fleet(struct daemon *daemon, struct bf_err *err)
     return 0;
 }
 
+static cJSON *hosts_of(void *service)
+{
+    return bf_service_hosts(service);
+}
+
 static int start(struct daemon *daemon, struct bf_err *err)
 {
     const char *home = daemon->options->home;
@@ -125,6 +132,9 @@ static int start(struct daemon *daemon, struct bf_err *err)
     daemon->runs = bf_run_service_new(&daemon->loop, bf_service_verbs(daemon->service),
                                       bf_service_database(daemon->service), daemon->blobs);
     bf_run_service_serve(daemon->runs, bf_api_server(daemon->api));
+    struct bf_web_setup for_pages = {bf_run_service_archive(daemon->runs),
+                                     bf_service_verbs(daemon->service), hosts_of, daemon->service};
+    daemon->pages = bf_web_service_new(&daemon->loop, bf_api_server(daemon->api), &for_pages);
     if (bf_api_listen_unix(daemon->api, daemon->socket, err) < 0)
         return -1;
     if (!is_local(daemon))
@@ -142,11 +152,15 @@ static void stop(struct daemon *daemon)
     bf_local_free(BF_TAKE(daemon->local));
     if (runs != NULL)
         bf_run_service_stop(runs);
+    if (daemon->pages != NULL)
+        bf_web_service_stop(daemon->pages);
     if (daemon->service != NULL)
         bf_service_close(daemon->service);
     for (size_t i = 0; i < BF_COUNT(daemon->signals); i++)
         uv_unref((uv_handle_t *)&daemon->signals[i]);
     (void)uv_run(&daemon->loop, UV_RUN_DEFAULT);
+    if (daemon->pages != NULL)
+        bf_web_service_free(daemon->pages);
     if (runs != NULL)
         bf_run_service_free(runs);
     bf_api_free(daemon->api);

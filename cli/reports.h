@@ -2,11 +2,27 @@
 #pragma once
 
 #include "bench/report/report.h"
+#include "bench/web/page.h"
 #include "cli/client.h"
 
-/* Adds the run and all its trials to the report. */
-int bf_reports_add(struct bf_client *client, const char *run, struct bf_report *report,
+/* Where runs and their trials go. */
+struct bf_report_feed {
+    struct bf_report *report;
+    struct bf_page *page; /* or NULL */
+};
+
+/* Adds the run and all its trials. */
+int bf_reports_add(struct bf_client *client, const char *run, struct bf_report_feed *feed,
                    struct bf_err *err);
+/* The same for a baseline, which is a file or folder that `import` takes, or else a run. */
+int bf_reports_add_baseline(struct bf_client *client, const char *name, struct bf_report_feed *feed,
+                            struct bf_err *err);
+/* Writes the page of a finished report. */
+int bf_reports_save_page(struct bf_client *client, struct bf_page *page, const char *path,
+                         struct bf_err *err);
+/* The files of the scheduler's trials. The client must outlive it. */
+struct bf_shelf bf_reports_shelf(struct bf_client *client);
+
 /* Prints the table of arms and the verdict that `run` ends with, on stdout. */
 int bf_reports_print_closing(struct bf_client *client, const char *run, struct bf_err *err);
 /* Writes what `report RUN --html PATH` does. */

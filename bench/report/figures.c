@@ -189,7 +189,8 @@ static void estimate_pair(struct bf_pair *pair, bool share)
     pair->diff = bf_estimate_difference(differences, share);
     pair->p = pair->duel != NULL ? bf_betting_p(&pair->duel->all) : pair->diff.p;
     struct bf_variance observed = {.between = bf_sample_variance(differences)};
-    pair->detectable = pair->diff.se > 0 ? bf_detectable_gap(observed, differences->count, 1) : NAN;
+    pair->detectable_alone =
+        pair->diff.se > 0 ? bf_detectable_gap(observed, differences->count, 1) : NAN;
     double ratio = pair->a->cost_per_trial_usd / pair->b->cost_per_trial_usd;
     pair->cost_ratio = isfinite(ratio) && ratio > 0 ? ratio : NAN;
 }
@@ -228,8 +229,14 @@ static void judge_pairs(struct bf_report *report)
     }
     bf_holm(with, report->pair_count);
     bf_holm(without, report->pair_count);
+    size_t open = 0;
     for (size_t i = 0; i < report->pair_count; i++)
+        open += with[i] >= BF_ALPHA;
+    double inflation = bf_holm_inflation(open);
+    for (size_t i = 0; i < report->pair_count; i++) {
         judge_pair(&report->pairs[i], with[i], without[i]);
+        report->pairs[i].detectable = inflation * report->pairs[i].detectable_alone;
+    }
 }
 
 void bf_report_compute(struct bf_report *report)

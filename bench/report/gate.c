@@ -33,7 +33,7 @@ static bool surely_below(const struct bf_pair *pair, double bound)
 static void add_reach(struct bf_buffer *text, const struct bf_report *report,
                       const struct bf_pair *pair, double allowed)
 {
-    double drop = allowed + pair->detectable;
+    double drop = allowed + pair->detectable_alone;
     if (isfinite(drop) && (drop <= 1 || !report->share))
         bf_buffer_printf(text, " A drop of %s could have been detected.",
                          bf_say_gap(report, drop).text);

@@ -190,8 +190,7 @@ static void score(struct bf_report *report, const struct bf_held_trial *held)
 
 static void pass_over(struct bf_report_run *run, const struct bf_trial *trial)
 {
-    run->finished_unscored +=
-        trial->outcome == BF_PASS || trial->outcome == BF_FAIL || trial->outcome == BF_ERRORED;
+    run->finished_unscored += bf_trial_finished(trial);
     run->unscored_cost_usd += fmax(0, trial->cost_usd);
 }
 
@@ -242,9 +241,9 @@ static double value_of(struct bf_report *report, const struct bf_trial *trial)
     return bf_same(metric, "reward") ? trial->reward : NAN;
 }
 
-static bool find_arm(struct bf_report *report, const char *name, size_t *arm)
+bool bf_report_find_arm(const struct bf_report *report, const char *name, size_t *arm)
 {
-    const struct bf_report_run *run = current_run(report);
+    const struct bf_report_run *run = &report->runs[report->run_count - 1];
     for (size_t i = 0; i < run->arm_count; i++) {
         *arm = run->arms[i];
         if (bf_same(report->arms[*arm].name, name))
@@ -257,7 +256,7 @@ void bf_report_add_trial(void *context, const struct bf_trial *trial)
 {
     struct bf_report *report = context;
     size_t arm = 0;
-    if (trial->task == NULL || !find_arm(report, trial->arm, &arm))
+    if (trial->task == NULL || !bf_report_find_arm(report, trial->arm, &arm))
         return;
     struct bf_row *row = row_of(report, trial->task);
     if (report->held_count > 0 &&
@@ -265,8 +264,7 @@ void bf_report_add_trial(void *context, const struct bf_trial *trial)
         release_held(report);
 
     current_run(report)->trials++;
-    report->past_prefix |= trial->outcome == BF_QUEUED || trial->outcome == BF_RUNNING ||
-                           trial->outcome == BF_CANCELLED;
+    report->past_prefix |= !bf_trial_finished(trial);
     if (report->past_prefix) {
         pass_over(current_run(report), trial);
         return;

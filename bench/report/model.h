@@ -96,8 +96,9 @@ struct bf_pair {
     struct bf_estimate diff;
     double p;
     double p_holm;
-    double detectable;
-    double cost_ratio; /* a trial of a, over one of b */
+    double detectable_alone; /* the gap that it would find 80% of the time */
+    double detectable;       /* the same beside the other pairs, under Holm's correction */
+    double cost_ratio;       /* a trial of a, over one of b */
     enum bf_winner verdict;
     bool errors_decide; /* the verdicts with and without errors disagree */
     char *sentence;
@@ -173,6 +174,8 @@ struct bf_report {
 /* Starts a task's hash that another tool made. */
 #define BF_FOREIGN_HASH "harbor:"
 
+/* The index of the report's arm for this one of the latest run. */
+bool bf_report_find_arm(const struct bf_report *report, const char *name, size_t *arm);
 /* NULL if the arm has no scored trial of the task. */
 const struct bf_cell *bf_row_cell(const struct bf_row *row, size_t arm);
 double bf_cell_mean(const struct bf_cell *cell);

@@ -147,6 +147,11 @@ int bf_report_finish(struct bf_report *report, struct bf_err *err)
     return 0;
 }
 
+const char *bf_report_verdict(const struct bf_report *report)
+{
+    return report->headline;
+}
+
 bool bf_report_needs_a_look(const struct bf_report *report)
 {
     for (size_t i = 0; i < report->gate_count; i++)

@@ -38,6 +38,8 @@ int bf_report_finish(struct bf_report *report, struct bf_err *err);
 
 /* All that follows is for a finished report. */
 
+/* In a sentence or two, with names as they are. It stays the report's. */
+const char *bf_report_verdict(const struct bf_report *report);
 /* What `run` ends with: each arm's score and interval, the warnings and the verdict. */
 void bf_report_print_closing(const struct bf_report *report, FILE *out);
 void bf_report_print(const struct bf_report *report, FILE *out);

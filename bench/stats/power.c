@@ -7,9 +7,19 @@
 
 #define POWER 0.8
 
+static double z_at(double alpha)
+{
+    return bf_normal_quantile(1 - alpha / 2) + bf_normal_quantile(POWER);
+}
+
 static double z_squared(void)
 {
-    return pow(bf_normal_quantile(1 - BF_ALPHA / 2) + bf_normal_quantile(POWER), 2);
+    return pow(z_at(BF_ALPHA), 2);
+}
+
+double bf_holm_inflation(double comparisons)
+{
+    return z_at(BF_ALPHA / fmax(1, comparisons)) / z_at(BF_ALPHA);
 }
 
 static double of_one_task(struct bf_variance variance, double repeats)

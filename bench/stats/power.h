@@ -9,6 +9,8 @@ struct bf_variance {
 };
 
 double bf_detectable_gap(struct bf_variance variance, double tasks, double repeats);
+/* How many times as large that is for the hardest of so many comparisons, under Holm. */
+double bf_holm_inflation(double comparisons);
 double bf_tasks_needed(struct bf_variance variance, double gap, double repeats);
 /* NaN where no number of repeats is enough. */
 double bf_repeats_needed(struct bf_variance variance, double gap, double tasks);

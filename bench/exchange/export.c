@@ -1,0 +1,165 @@
+#include "bench/exchange/export.h"
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "bench/exchange/columns.h"
+#include "bench/exchange/output.h"
+#include "bench/exchange/spreadsheet.h"
+
+#include <math.h>
+#include <string.h>
+
+#define MAX_PREDICTION_BYTES (256 * BF_MIB)
+
+static void write_cell(FILE *out, const struct bf_field *column, const struct bf_trial *trial)
+{
+    const void *slot = (const char *)trial + column->offset;
+    if (column->type == BF_TEXT && *(char *const *)slot != NULL)
+        bf_csv_write_text(out, *(char *const *)slot);
+    else if (column->type == BF_CHOICE)
+        fputs(bf_outcome_names[trial->outcome], out);
+    else if (column->type == BF_INTEGER)
+        fprintf(out, "%lld", (long long)*(const int64_t *)slot);
+    else if (column->type == BF_TIME && *(const int64_t *)slot != 0)
+        fputs(bf_show_time(*(const int64_t *)slot).text, out);
+    else if (column->type == BF_MAYBE && isfinite(*(const double *)slot))
+        fprintf(out, "%.15g", *(const double *)slot);
+}
+
+static int add_csv(struct bf_export *export, const struct bf_trial *trial,
+                   BF_UNUSED struct bf_err *err)
+{
+    const struct bf_field *column;
+    for (column = bf_trial_columns; export->written == 0 && column->key != NULL; column++)
+        fprintf(export->out, "%s%c", column->key, column[1].key != NULL ? ',' : '\n');
+    for (column = bf_trial_columns; column->key != NULL; column++) {
+        write_cell(export->out, column, trial);
+        fputc(column[1].key != NULL ? ',' : '\n', export->out);
+    }
+    return 0;
+}
+
+static void write_line(struct bf_export *export, const cJSON *json)
+{
+    BF_FREE char *line = bf_json_print(json);
+    fprintf(export->out, "%s\n", line);
+}
+
+/* The manifest rides on the first trial, so that every line is a trial to jq or pandas. */
+static int add_jsonl(struct bf_export *export, const struct bf_trial *trial,
+                     BF_UNUSED struct bf_err *err)
+{
+    BF_JSON *json = bf_record_json(&bf_trial_shape, trial);
+    if (export->written == 0)
+        bf_json_set(json, "manifest", bf_record_json(&bf_manifest_shape, export->manifest));
+    write_line(export, json);
+    return 0;
+}
+
+static int add_prediction(struct bf_export *export, const struct bf_trial *trial,
+                          struct bf_err *err)
+{
+    BF_BUFFER patch = {0};
+    const cJSON *file = bf_json_get(trial->files, "patch");
+    if (bf_shelf_read(&export->shelf, file, MAX_PREDICTION_BYTES, &patch, err) < 0)
+        return -1;
+    BF_FREE char *text = bf_text_utf8(bf_buffer_text(&patch), patch.length);
+    if (strlen(text) != patch.length)
+        bf_log(BF_WARNING, "the patch of %s is not UTF-8, so its prediction may not apply",
+               trial->id);
+    BF_JSON *json = cJSON_CreateObject();
+    bf_json_set_text(json, "instance_id", trial->task);
+    bf_json_set_text(json, "model_name_or_path", trial->arm);
+    bf_json_set_text(json, "model_patch", text);
+    write_line(export, json);
+    return 0;
+}
+
+static int finish_predictions(struct bf_export *export, BF_UNUSED struct bf_err *err)
+{
+    if ((export->arm == NULL && export->manifest->arm_count > 1) ||
+        (export->repeat == 0 && export->manifest->settings.repeats > 1))
+        bf_log(BF_WARNING, "SWE-bench grades one prediction for each instance, and this file has "
+                           "several; choose with --arm and --repeat");
+    return 0;
+}
+
+static const struct bf_export_format formats[] = {
+    {.name = "csv", .add = add_csv},
+    {.name = "jsonl", .add = add_jsonl},
+    {.name = "harbor",
+     .folder = true,
+     .only_finished = true,
+     .add = bf_export_job_trial,
+     .finish = bf_export_job_summary},
+    {.name = "swebench",
+     .only_finished = true,
+     .add = add_prediction,
+     .finish = finish_predictions},
+};
+
+const struct bf_export_format *bf_export_format(const char *name, struct bf_err *err)
+{
+    for (size_t i = 0; i < BF_COUNT(formats); i++)
+        if (bf_same(formats[i].name, name))
+            return &formats[i];
+    bf_err_set(err, BF_EINPUT, "--format must be csv, jsonl, harbor or swebench");
+    return NULL;
+}
+
+static int begin_folder(const char *path, struct bf_err *err)
+{
+    BF_STRINGS names = {0};
+    if (bf_make_folders(path, 0777, err) < 0 || bf_list_folder(path, &names, err) < 0) {
+        err->code = BF_EINPUT;
+        return -1;
+    }
+    if (names.count > 0)
+        return bf_fail(err, BF_EINPUT, "%s is not empty; name a new folder for the job", path);
+    return 0;
+}
+
+int bf_export_begin(struct bf_export *export, struct bf_err *err)
+{
+    bool known = export->arm == NULL;
+    for (size_t i = 0; i < export->manifest->arm_count; i++)
+        known |= bf_same(export->manifest->arms[i].name, export->arm);
+    if (!known)
+        return bf_fail(err, BF_EINPUT, "%s has no arm \"%s\"", export->manifest->name, export->arm);
+    if (export->repeat > export->manifest->settings.repeats)
+        return bf_fail(err, BF_EINPUT, "%s has no repeat %lld", export->manifest->name,
+                       (long long)export->repeat);
+    if (export->format->folder ? begin_folder(export->path, err) < 0
+                               : (export->out = bf_open_output(export->path, err)) == NULL)
+        return -1;
+    export->totals = cJSON_CreateObject();
+    return 0;
+}
+
+void bf_export_add(void *context, const struct bf_trial *trial)
+{
+    struct bf_export *export = context;
+    if (export->failed || (export->format->only_finished && !bf_trial_finished(trial)) ||
+        (export->arm != NULL && !bf_same(export->arm, trial->arm)) ||
+        (export->repeat != 0 && export->repeat != trial->repeat))
+        return;
+    export->failed = export->format->add(export, trial, &export->err) < 0;
+    if (export->failed)
+        bf_err_wrap(&export->err, "trial %s", trial->id);
+    export->written++;
+}
+
+int bf_export_finish(struct bf_export *export, struct bf_err *err)
+{
+    if (!export->failed && export->format->finish != NULL)
+        export->failed = export->format->finish(export, &export->err) < 0;
+    if (export->out != NULL &&
+        bf_close_output(BF_TAKE(export->out), export->path, &export->err) < 0)
+        export->failed = true;
+    cJSON_Delete(BF_TAKE(export->totals));
+    if (export->failed)
+        *err = export->err;
+    return export->failed ? -1 : 0;
+}

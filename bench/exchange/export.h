@@ -1,0 +1,46 @@
+/* Writes a run's trials, one at a time, in a form that other tools read. All calls block. */
+#pragma once
+
+#include "bench/exchange/shelf.h"
+#include "bench/run/manifest.h"
+
+#include <stdio.h>
+
+struct bf_export;
+
+struct bf_export_format {
+    const char *name;
+    bool folder;        /* it makes a folder at the path, not a file */
+    bool only_finished; /* it has no way to say that a trial did not finish */
+    int (*add)(struct bf_export *export, const struct bf_trial *trial, struct bf_err *err);
+    int (*finish)(struct bf_export *export, struct bf_err *err); /* may be NULL */
+};
+
+/* The caller fills in the first group, and zeroes the rest. */
+struct bf_export {
+    const struct bf_export_format *format;
+    const struct bf_manifest *manifest;
+    const char *path; /* a file may be "-" */
+    struct bf_shelf shelf;
+    const char *arm; /* only this arm's trials, if not NULL */
+    int64_t repeat;  /* only this repeat's, if not 0 */
+
+    FILE *out;
+    cJSON *totals; /* the format's own */
+    int64_t written;
+    bool failed;
+    struct bf_err err;
+};
+
+/* NULL, with the names that there are, for an unknown one. */
+const struct bf_export_format *bf_export_format(const char *name, struct bf_err *err);
+
+/* Refuses a folder that is not empty. If it succeeds, bf_export_finish must follow. */
+int bf_export_begin(struct bf_export *export, struct bf_err *err);
+/* A bf_trial_visit. The first failure is kept for bf_export_finish. */
+void bf_export_add(void *export, const struct bf_trial *trial);
+int bf_export_finish(struct bf_export *export, struct bf_err *err);
+
+/* The format "harbor", in write_job.c. */
+int bf_export_job_trial(struct bf_export *export, const struct bf_trial *trial, struct bf_err *err);
+int bf_export_job_summary(struct bf_export *export, struct bf_err *err);

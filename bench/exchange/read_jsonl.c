@@ -1,0 +1,56 @@
+/* JSON Lines: a trial on each line. In an export, the first also carries the run's manifest. */
+#include "bench/exchange/readers.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+static int read_line(struct bf_results *results, const char *line, struct bf_err *err)
+{
+    BF_JSON *json = bf_json_parse(line, strlen(line), err);
+    if (json == NULL)
+        return bf_fail(err, BF_EINPUT,
+                       "not a whole JSON object; give JSON Lines, a CSV or a job's folder");
+    const cJSON *manifest = bf_json_get(json, "manifest");
+    if (manifest != NULL && bf_results_count(results) > 0)
+        return bf_fail(err, BF_EINPUT, "a second run starts here; import each export by itself");
+    if (manifest != NULL && bf_results_adopt(results, manifest, err) < 0)
+        return bf_wrap(err, "manifest");
+
+    BF_TRIAL trial = {0};
+    if (bf_record_read(&bf_trial_shape, json, &trial, err) < 0)
+        return -1;
+    if (trial.repeat < 0)
+        return bf_fail(err, BF_EINPUT, "repeat: must be 1 or more");
+    if (bf_json_text(json, "outcome") == NULL) {
+        if (bf_json_get(json, "reward") == NULL)
+            return bf_fail(err, BF_EINPUT, "a trial needs an \"outcome\" or a \"reward\"");
+        bf_results_grade(&trial, trial.reward);
+    }
+    trial.position = bf_json_integer(json, "position", -1);
+    trial.attempts = bf_json_integer(json, "attempts", 1);
+    cJSON_Delete(BF_TAKE(trial.files)); /* they are in the other scheduler's blobs */
+    return bf_results_add(results, &trial, err);
+}
+
+int bf_results_read_jsonl(struct bf_results *results, const char *path, struct bf_err *err)
+{
+    FILE *file = fopen(path, "re");
+    if (file == NULL)
+        return bf_fail(err, errno, "read %s", path);
+    BF_FREE char *line = NULL;
+    size_t capacity = 0;
+    int status = 0;
+    for (size_t number = 1; status == 0 && getline(&line, &capacity, file) >= 0; number++) {
+        const char *text = bf_trim(line + (bf_starts_with(line, "\uFEFF") ? 3 : 0));
+        if (text[0] != '\0' && read_line(results, text, err) < 0)
+            status = bf_wrap(err, "%s:%zu", path, number);
+    }
+    if (status == 0 && ferror(file))
+        status = bf_fail(err, errno, "read %s", path);
+    fclose(file);
+    return status;
+}

@@ -1,0 +1,346 @@
+#include "bench/exchange/readers.h"
+
+#include "base/blob_writer.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "bench/exchange/output.h"
+#include "bench/report/model.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <uthash.h>
+
+enum { MAX_NAME_BYTES = 1024 };
+
+/* Finds a task's or an arm's place in the manifest, or what is known of a task under an arm. */
+struct index {
+    int64_t value;
+    UT_hash_handle hh;
+    char key[];
+};
+
+/* The trial's id, task and arm are filled in only for a visit. */
+struct entry {
+    size_t task;
+    size_t arm;
+    struct bf_trial trial;
+};
+
+struct bf_results {
+    struct bf_manifest manifest;
+    struct entry *entries;
+    size_t count;
+    struct index *tasks;
+    struct index *arms;
+    struct index *prefixed; /* tasks that came with an "org/", by both of their names */
+    struct index *highest;  /* "TASK ARM" -> the highest repeat so far */
+    struct index *taken;    /* "TASK ARM REPEAT" */
+};
+
+/* A new key starts with the value 0. */
+static int64_t *slot_of(struct index **table, const char *key)
+{
+    struct index *found = NULL;
+    HASH_FIND_STR(*table, key, found);
+    if (found == NULL) {
+        found = bf_calloc(1, sizeof *found + strlen(key) + 1);
+        memcpy(found->key, key, strlen(key));
+        HASH_ADD_STR(*table, key, found);
+    }
+    return &found->value;
+}
+
+static void free_index(struct index **table)
+{
+    struct index *item = *table;
+    HASH_CLEAR(hh, *table);
+    while (item != NULL) {
+        struct index *next = item->hh.next;
+        free(item);
+        item = next;
+    }
+}
+
+void bf_results_drop(struct bf_results **slot)
+{
+    struct bf_results *results = BF_TAKE(*slot);
+    if (results == NULL)
+        return;
+    for (size_t i = 0; i < results->count; i++)
+        bf_trial_free(&results->entries[i].trial);
+    free(results->entries);
+    bf_manifest_free(&results->manifest);
+    free_index(&results->tasks);
+    free_index(&results->arms);
+    free_index(&results->prefixed);
+    free_index(&results->highest);
+    free_index(&results->taken);
+    free(results);
+}
+
+struct bf_manifest *bf_results_manifest(struct bf_results *results)
+{
+    return &results->manifest;
+}
+
+size_t bf_results_count(const struct bf_results *results)
+{
+    return results->count;
+}
+
+int bf_results_adopt(struct bf_results *results, const cJSON *json, struct bf_err *err)
+{
+    struct bf_manifest *manifest = &results->manifest;
+    if (bf_json_integer(json, "format", 0) > BF_MANIFEST_FORMAT)
+        return bf_fail(err, BF_EINPUT, "a newer boxfleet wrote it; upgrade to read it");
+    if (bf_record_read(&bf_manifest_shape, json, manifest, err) < 0)
+        return -1;
+    for (size_t i = 0; i < manifest->task_count; i++) {
+        if (manifest->tasks[i].name == NULL)
+            return bf_fail(err, BF_EINPUT, "task %zu has no name", i + 1);
+        *slot_of(&results->tasks, manifest->tasks[i].name) = i + 1;
+    }
+    for (size_t i = 0; i < manifest->arm_count; i++) {
+        if (manifest->arms[i].name == NULL)
+            return bf_fail(err, BF_EINPUT, "arm %zu has no name", i + 1);
+        *slot_of(&results->arms, manifest->arms[i].name) = i + 1;
+    }
+    struct bf_settings *settings = &manifest->settings;
+    if (settings->labels == NULL)
+        settings->labels = cJSON_CreateObject();
+    if (manifest->uid != NULL && bf_json_get(settings->labels, BF_LABEL_ORIGIN) == NULL)
+        bf_json_set_text(settings->labels, BF_LABEL_ORIGIN, manifest->uid);
+    bf_strings_free(&manifest->imported_files);
+    return 0;
+}
+
+struct bf_trial bf_results_blank_trial(void)
+{
+    struct bf_trial trial;
+    bf_record_init(&bf_trial_shape, &trial);
+    trial.position = -1;
+    trial.attempts = 1;
+    return trial;
+}
+
+void bf_results_grade(struct bf_trial *trial, double reward)
+{
+    if (reward >= 0 && isfinite(reward)) {
+        trial->outcome = reward >= 1 ? BF_PASS : BF_FAIL;
+        trial->reward = reward;
+        return;
+    }
+    trial->outcome = BF_ERRORED;
+    bf_replace(&trial->reason, isnan(reward) ? "no_reward" : "bad_reward");
+}
+
+static int check_name(const char *what, const char *name, struct bf_err *err)
+{
+    if (name == NULL || name[0] == '\0')
+        return bf_fail(err, BF_EINPUT, "it names no %s", what);
+    if (strlen(name) > MAX_NAME_BYTES)
+        return bf_fail(err, BF_EINPUT, "the %s's name is over %d bytes long", what, MAX_NAME_BYTES);
+    BF_FREE char *valid = bf_text_utf8(name, strlen(name));
+    if (!bf_same(valid, name))
+        return bf_fail(err, BF_EINPUT, "the %s \"%s\" is not UTF-8; save the file as UTF-8", what,
+                       valid);
+    return 0;
+}
+
+static int place_task(struct bf_results *results, const char *full, size_t *task,
+                      struct bf_err *err)
+{
+    struct bf_manifest *manifest = &results->manifest;
+    const char *name = full != NULL ? bf_path_name(full) : NULL;
+    if (check_name("task", name, err) < 0)
+        return -1;
+    if (name != full && (*slot_of(&results->prefixed, full))++ == 0 &&
+        (*slot_of(&results->prefixed, name))++ > 0)
+        return bf_fail(err, BF_EINPUT,
+                       "without its prefix, \"%s\" has the name of another task; rename one", full);
+    int64_t *number = slot_of(&results->tasks, name);
+    if (*number == 0) {
+        BF_APPEND(manifest->tasks, manifest->task_count)->name = bf_strdup(name);
+        *number = manifest->task_count;
+    }
+    *task = *number - 1;
+    return 0;
+}
+
+static int place_arm(struct bf_results *results, const char *name, size_t *arm, struct bf_err *err)
+{
+    struct bf_manifest *manifest = &results->manifest;
+    if (check_name("arm", name, err) < 0)
+        return -1;
+    int64_t *number = slot_of(&results->arms, name);
+    if (*number == 0) {
+        if (manifest->arm_count >= BF_REPORT_MAX_ARMS)
+            return bf_fail(err, BF_ELIMIT, "there are more than %d arms", BF_REPORT_MAX_ARMS);
+        struct bf_arm *added = BF_APPEND(manifest->arms, manifest->arm_count);
+        bf_record_init(&bf_arm_shape, added);
+        added->name = bf_strdup(name);
+        *number = manifest->arm_count;
+    }
+    *arm = *number - 1;
+    return 0;
+}
+
+static int place_repeat(struct bf_results *results, struct entry *entry, struct bf_err *err)
+{
+    struct bf_trial *trial = &entry->trial;
+    BF_FREE char *cell = bf_format("%zu %zu", entry->task, entry->arm);
+    int64_t *highest = slot_of(&results->highest, cell);
+    if (trial->repeat == 0)
+        trial->repeat = *highest + 1;
+    BF_FREE char *key = bf_format("%s %lld", cell, (long long)trial->repeat);
+    if ((*slot_of(&results->taken, key))++ > 0)
+        return bf_fail(err, BF_EINPUT,
+                       "arm \"%s\" has this trial of task \"%s\" already, and it would count twice",
+                       trial->arm, trial->task);
+    if (trial->repeat > *highest)
+        *highest = trial->repeat;
+    if (trial->repeat > results->manifest.settings.repeats)
+        results->manifest.settings.repeats = trial->repeat;
+    return 0;
+}
+
+int bf_results_add(struct bf_results *results, struct bf_trial *given, struct bf_err *err)
+{
+    struct entry *entry = BF_APPEND(results->entries, results->count);
+    struct bf_trial *trial = &entry->trial;
+    *trial = *given;
+    *given = bf_results_blank_trial();
+    if (results->count > BF_MAX_RUN_TRIALS)
+        return bf_fail(err, BF_ELIMIT, "there are more than %d trials", BF_MAX_RUN_TRIALS);
+    if (place_arm(results, trial->arm, &entry->arm, err) < 0 ||
+        place_task(results, trial->task, &entry->task, err) < 0 ||
+        place_repeat(results, entry, err) < 0)
+        return -1;
+    if (trial->outcome == BF_QUEUED || trial->outcome == BF_RUNNING)
+        trial->outcome = BF_CANCELLED;
+    free(BF_TAKE(trial->id));
+    free(BF_TAKE(trial->task));
+    free(BF_TAKE(trial->arm));
+    return 0;
+}
+
+struct bf_task *bf_results_last_task(struct bf_results *results)
+{
+    return &results->manifest.tasks[results->entries[results->count - 1].task];
+}
+
+struct bf_arm *bf_results_last_arm(struct bf_results *results)
+{
+    return &results->manifest.arms[results->entries[results->count - 1].arm];
+}
+
+static int compare(int64_t a, int64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+static int as_drawn(const void *left, const void *right)
+{
+    const struct entry *a = left, *b = right;
+    return compare(a->trial.position, b->trial.position);
+}
+
+/* With no drawn order there is no prefix to keep to, so a gap must not cut the rest off. */
+static int round_by_round(const void *left, const void *right)
+{
+    const struct entry *a = left, *b = right;
+    int order = compare(a->trial.outcome == BF_CANCELLED, b->trial.outcome == BF_CANCELLED);
+    order = order != 0 ? order : compare(a->trial.repeat, b->trial.repeat);
+    order = order != 0 ? order : compare(a->task, b->task);
+    return order != 0 ? order : compare(a->arm, b->arm);
+}
+
+static void put_in_order(struct bf_results *results)
+{
+    bool drawn = true;
+    for (size_t i = 0; i < results->count; i++)
+        drawn &= results->entries[i].trial.position >= 0;
+    qsort(results->entries, results->count, sizeof *results->entries,
+          drawn ? as_drawn : round_by_round);
+}
+
+static int read_file(struct bf_results *results, const char *path, struct bf_err *err)
+{
+    FILE *file = fopen(path, "re");
+    if (file == NULL)
+        return bf_fail(err, BF_EINPUT, "cannot read %s: %m", path);
+    char start[256] = "";
+    size_t length = fread(start, 1, sizeof start - 1, file);
+    fclose(file);
+    if (length > 0 && start[strspn(start, "\uFEFF \t\r\n")] == '{')
+        return bf_results_read_jsonl(results, path, err);
+    if (bf_starts_with(start, "PK\3\4"))
+        return bf_fail(err, BF_EINPUT, "%s is a workbook or an archive; save it as CSV", path);
+    return bf_results_read_csv(results, path, err);
+}
+
+struct bf_results *bf_results_read(const char *path, const struct bf_import_options *options,
+                                   struct bf_err *err)
+{
+    static const struct bf_import_options usual = {0};
+    BF_RESULTS *results = BF_NEW(struct bf_results);
+    int status = bf_is_folder(path)
+                     ? bf_results_read_job(results, path, options != NULL ? options : &usual, err)
+                     : read_file(results, path, err);
+    if (status == 0 && results->count == 0)
+        status = bf_fail(err, BF_EINPUT, "%s holds no trials", path);
+    if (status < 0)
+        return NULL;
+    put_in_order(results);
+    bf_replace(&results->manifest.name, path);
+    bf_replace(&results->manifest.uid, bf_random_hex(12).hex);
+    return BF_TAKE(results);
+}
+
+void bf_results_visit(const struct bf_results *results, bf_trial_visit *visit, void *context)
+{
+    for (size_t i = 0; i < results->count; i++) {
+        const struct entry *entry = &results->entries[i];
+        BF_FREE char *id = bf_format("%s-%zu", results->manifest.uid, i);
+        struct bf_trial trial = entry->trial;
+        trial.id = id;
+        trial.task = results->manifest.tasks[entry->task].name;
+        trial.arm = results->manifest.arms[entry->arm].name;
+        trial.position = i;
+        visit(context, &trial);
+    }
+}
+
+static void write_line(void *file, const struct bf_trial *trial)
+{
+    struct bf_shape sparse = bf_trial_shape;
+    sparse.write_all = false;
+    BF_FREE char *line = bf_record_print(&sparse, trial);
+    fprintf(file, "%s\n", line);
+}
+
+static int pack_file(const char *blobs, const char *path, struct bf_blob *blob, struct bf_err *err)
+{
+    BF_BLOB_WRITER *writer = bf_blob_writer_new(blobs, NULL);
+    if (bf_blob_add_path(writer, "trials.jsonl", path, err) < 0)
+        return -1;
+    return bf_blob_finish(writer, blob, err);
+}
+
+int bf_results_pack(struct bf_results *results, const char *blobs, struct bf_err *err)
+{
+    BF_FREE char *path = NULL;
+    int fd = bf_blob_temporary(blobs, &path, err);
+    if (fd < 0)
+        return -1;
+    FILE *file = fdopen(fd, "w");
+    bf_results_visit(results, write_line, file);
+    struct bf_blob blob;
+    int status = bf_close_output(file, path, err) < 0 ? -1 : pack_file(blobs, path, &blob, err);
+    unlink(path);
+    if (status == 0)
+        bf_replace(&results->manifest.imported, blob.name.hex);
+    return status;
+}

@@ -1,0 +1,27 @@
+/* Results that were made elsewhere: our own JSON Lines, a CSV, or a Harbor or Pier job folder.
+ * All calls block. Bad input fails with BF_EINPUT, and names the file and the line. */
+#pragma once
+
+#include "bench/run/manifest.h"
+#include "bench/run/trial.h"
+
+struct bf_import_options {
+    const char *reward_key; /* which of a job folder's rewards decides; NULL for the usual */
+    const char *blobs;      /* where a job folder's patches and logs go; NULL to leave them */
+};
+
+struct bf_results;
+
+#define BF_RESULTS BF_AUTO(bf_results_drop) struct bf_results
+void bf_results_drop(struct bf_results **results);
+
+/* The form is told by what is there, not by its name. options may be NULL. */
+struct bf_results *bf_results_read(const char *path, const struct bf_import_options *options,
+                                   struct bf_err *err);
+/* It stays the results' own. It has a new uid, and the file's name. */
+struct bf_manifest *bf_results_manifest(struct bf_results *results);
+size_t bf_results_count(const struct bf_results *results);
+/* In the drawn order if there was one. Otherwise round by round, with unfinished trials last. */
+void bf_results_visit(const struct bf_results *results, bf_trial_visit *visit, void *context);
+/* Packs the trials as the manifest's `imported` blob, so that it can be submitted. */
+int bf_results_pack(struct bf_results *results, const char *blobs, struct bf_err *err);

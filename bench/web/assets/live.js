@@ -1,0 +1,54 @@
+// Chooses the page by the fragment, and keeps it fresh while the tab can be seen.
+"use strict";
+
+const main = document.getElementById("main");
+const connection = document.getElementById("connection");
+let page = null;
+let timer = null;
+let heardAt = null;
+
+function showTrouble(error) {
+  if (error.status === 401 || error.status === 404) {
+    const title = error.status === 401 ? "This link does not work any more" : "Not here";
+    redraw(main, h("h1", title), empty(error.message));
+    page = null;
+    return;
+  }
+  const since = heardAt && ` What you see is from ${heardAt.toLocaleTimeString()}.`;
+  const cause = error.status ? error.message : "Is boxfleet ui still running?";
+  redraw(connection, h("b", "Connection lost. "), "Trying again.", since, " ", h("span", cause));
+  connection.hidden = false;
+}
+
+async function refresh() {
+  clearTimeout(timer);
+  const asked = page;
+  try {
+    await asked?.refresh();
+    heardAt = new Date();
+    connection.hidden = true;
+  } catch (error) {
+    if (asked === page) showTrouble(error);
+  }
+  clearTimeout(timer);
+  if (!document.hidden) timer = setTimeout(refresh, POLL_MS);
+}
+
+function navigate() {
+  takeSecretFromLink();
+  const [, part, name] = location.hash.split("/").map(decodeURIComponent);
+  for (const link of document.querySelectorAll("nav a"))
+    link.ariaCurrent = (link.hash === "#/hosts") === (part === "hosts") ? "page" : null;
+  document.title = `${name ?? (part === "hosts" ? "Hosts" : "Runs")} · boxfleet`;
+  if (sessionStorage.getItem("token") == null)
+    return redraw(main, h("h1", "This link is not complete"), empty("Open the whole link that ", h("code", "boxfleet ui"), " printed."));
+  page = part === "hosts" ? new HostsPage() : name ? new RunPage(name) : new RunsPage();
+  redraw(main, page.element);
+  refresh();
+}
+
+addEventListener("hashchange", navigate);
+addEventListener("acted", refresh);
+document.addEventListener("visibilitychange", refresh);
+addThemeButton();
+navigate();

@@ -1,0 +1,127 @@
+// What the live pages add to a trial: its logs, which follow while it runs, and its model requests.
+"use strict";
+
+const FOLLOWED_CHARACTERS = 200_000;
+const REPAINT_MS = 150;
+
+/** Shows the end of a growing text, and keeps to the bottom unless the reader has scrolled up. */
+class LogTail {
+  constructor() {
+    this.element = textBlock("Log", "Waiting for output…");
+    this.text = "";
+  }
+
+  add(more) {
+    this.cut ||= this.text.length + more.length > FOLLOWED_CHARACTERS;
+    this.text = (this.text + more).slice(-FOLLOWED_CHARACTERS);
+    this.due ??= setTimeout(() => this.paint(), REPAINT_MS);
+  }
+
+  paint() {
+    const { element } = this;
+    const atBottom = element.scrollHeight - element.scrollTop - element.clientHeight < 24;
+    redraw(element, this.cut && "[... earlier output is not shown ...]\n", this.text.replace(/\r\n?/g, "\n"));
+    if (atBottom) element.scrollTop = element.scrollHeight;
+    this.due = null;
+  }
+
+  /** Until the element leaves the page. A stream starts from the beginning each time. */
+  async follow(path) {
+    do {
+      const leaving = new AbortController();
+      const watch = setInterval(() => this.element.isConnected || leaving.abort(), 500);
+      const whole = await this.read(path, leaving.signal).catch(() => false);
+      clearInterval(watch);
+      if (whole) return;
+      await pause(POLL_MS / 2);
+    } while (this.element.isConnected);
+  }
+
+  async read(path, signal) {
+    const answer = await request(path, { signal });
+    const reader = answer.body.pipeThrough(new TextDecoderStream()).getReader();
+    let started = false;
+    for (let piece; !(piece = await reader.read()).done; started = true) {
+      if (!started) this.text = "";
+      this.add(piece.value);
+    }
+    return started;
+  }
+}
+
+function followedLog(job, step) {
+  const tail = new LogTail();
+  tail.follow(route`/v1/jobs/${job}/logs/${step}`);
+  return tail.element;
+}
+
+async function keptText(file, show, absent) {
+  if (!file) return empty(absent);
+  const { text } = await getJson(route`/v1/ui/texts/${file.blob}?file=${file.file}`);
+  return text === "" ? empty("It is empty.") : show(text);
+}
+
+function requestsBlock(text) {
+  // A long log is cut in the middle, which breaks up to two of its lines.
+  const entries = text.split("\n").filter(Boolean).map((line) => {
+    try {
+      return JSON.parse(line);
+    } catch {
+      return { outcome: "…", detail: "some requests are left out here" };
+    }
+  });
+  return table("Requests", entries, [
+    ["#", (entry) => entry.number ?? DASH, "number"],
+    ["Time", (entry) => entry.time?.slice(11, 19) ?? DASH],
+    ["To", (entry) => entry.model ?? entry.host ?? entry.path ?? entry.kind ?? DASH],
+    ["Outcome", (entry) => [entry.outcome, entry.status].filter(Boolean).join(" ")],
+    ["Took", (entry) => say.seconds(entry.seconds), "number"],
+    ["In", (entry) => say.amount(entry.tokens?.input), "number"],
+    ["Out", (entry) => say.amount(entry.tokens?.output), "number"],
+    ["Cost", (entry) => say.dollars(entry.cost_usd), "number"],
+    ["Detail", (entry) => entry.detail ?? DASH],
+  ]);
+}
+
+/** Calls replace once the trial has moved on, unless the element has left the page by then. */
+async function watchTrial(trial, element, replace) {
+  await pause(POLL_MS);
+  for (; element.isConnected; await pause(POLL_MS)) {
+    const newer = (await getJson(route`/v1/trials/${trial.id}`).catch(() => null))?.trial ?? trial;
+    if (element.isConnected && (newer.outcome !== trial.outcome || newer.attempts !== trial.attempts)) replace(newer);
+  }
+}
+
+function livePanels(trial, replace) {
+  const files = trial.files ?? {};
+  const kept = (title, name, show, absent, open) => fold(title, () => keptText(files[name], show, absent), open);
+  if (trial.outcome === "queued" || trial.outcome === "running") {
+    const note = empty(trial.outcome === "queued" ? "It has not started." : "Its patch and requests are shown once it ends.");
+    watchTrial(trial, note, replace);
+    if (trial.outcome === "queued") return note;
+    return [
+      files.agent_log
+        ? kept("Agent's log", "agent_log", logBlock, "", true)
+        : fold("Agent's log", () => followedLog(trial.jobs[0], "agent"), true),
+      fold("Verifier's output", () => followedLog(trial.jobs.at(-1), "verifier")),
+      note,
+    ];
+  }
+  return [
+    kept("Patch", "patch", patchBlock, trial.patch_bytes === 0 ? "The agent changed nothing." : "No patch was kept.", true),
+    kept("Verifier's output", "verifier_log", logBlock, "No output was kept.", true),
+    kept("Agent's log", "agent_log", logBlock, "No output was kept."),
+    files.setup_log && kept("Setup's output", "setup_log", logBlock),
+    files.requests && kept("Model requests", "requests", requestsBlock),
+  ];
+}
+
+const liveSource = (run) => ({
+  manifests: async () => [await getJson(route`/v1/ui/runs/${run}/manifest`)],
+  async trials(task) {
+    const lines = await (await request(route`/v1/runs/${run}/trials?task=${task}`)).text();
+    const trials = lines.split("\n").filter(Boolean).map((line) => JSON.parse(line));
+    return trials.sort((a, b) => a.arm.localeCompare(b.arm) || a.repeat - b.repeat);
+  },
+  panels: livePanels,
+});

@@ -1,0 +1,108 @@
+// The list of runs, and the page of one. A page has an element, and a refresh() that may throw.
+"use strict";
+
+const STOP_REASONS = {
+  user: "stopped by a person",
+  max_cost: "its cap on cost was reached",
+  decided: "the answer is known",
+  provider_refused: "the provider refused",
+  errors: "an arm's first trials all ended in error",
+  interrupted: "its scheduler was restarted",
+};
+
+function stateBadge(run) {
+  if (run.state === "running") return outcomeBadge("running", run.reason ? "stopping" : "running");
+  if (run.state === "stopped") return outcomeBadge("cancelled", "stopped");
+  return outcomeBadge("pass", run.imported ? "imported" : "done");
+}
+
+function runActions(run) {
+  const path = (verb) => route`/v1/runs/${run.run}/${verb}`;
+  if (run.state === "stopped")
+    return actionButton("Resume", path("resume"), `Start the ${say.count(run.trials.cancelled + run.trials.queued, "unfinished trial")} of ${run.run}?`);
+  return (
+    run.state === "running" && [
+      !run.reason && actionButton("Stop after these", path("hold"), `Let the running trials of ${run.run} finish, and start no more?`),
+      actionButton("Cancel run", path("cancel"), `Cancel ${run.run}? Its running trials are lost; finished ones are kept.`),
+    ]
+  );
+}
+
+function runCard(run, heading) {
+  const { pass, fail, error, running, queued, cancelled } = run.trials;
+  const cap = run.max_cost_usd > 0 ? ` of ${say.dollars(run.max_cost_usd)}` : "";
+  const reason = run.reason && `${STOP_REASONS[run.reason] ?? run.reason}${run.detail ? `: ${run.detail}` : ""}`;
+  return h(
+    "section.card",
+    h("header", heading, stateBadge(run), h("div.actions", runActions(run))),
+    outcomeBar({ pass, fail, error, running, queued, cancelled }),
+    facts([
+      ["Finished", `${say.whole(pass + fail + error)} of ${say.whole(sum(Object.values(run.trials)))}`],
+      ["Passed", say.whole(pass)],
+      ["Errors", error || null],
+      ["Running", running || null],
+      ["Spent", run.cost_usd != null || cap ? say.dollars(run.cost_usd ?? 0) + cap : null],
+      ["Time left", run.seconds_left != null ? `about ${say.seconds(run.seconds_left)}` : null],
+      ["Started", say.time(run.created_at)],
+    ]),
+    reason && h("p.why", h("b", "Stopped: "), reason),
+    run.waiting && h("p.why", h("b", `${say.count(queued, "trial")} waiting: `), run.waiting),
+  );
+}
+
+const runLink = (name) => h("a", { href: route`#/runs/${name}`, "data-key": `run/${name}` }, name);
+
+class RunsPage {
+  element = h("div");
+
+  async refresh() {
+    const { runs, older } = await getJson("/v1/ui/runs");
+    const card = (run) => {
+      const element = runCard(run, h("h2", runLink(run.run)));
+      element.append(h("p.lead", run.verdict));
+      return element;
+    };
+    redraw(
+      this.element,
+      h("h1", "Runs"),
+      runs.length === 0 && empty("There are no runs yet. Start one with ", h("code", "boxfleet run"), ", or try ", h("code", "boxfleet demo"), "."),
+      runs.map(card),
+      older.length > 0 && section("Older runs", null, h("p.older", older.map(runLink))),
+    );
+  }
+}
+
+class RunPage {
+  constructor(name) {
+    this.name = name;
+    this.source = liveSource(name);
+    this.head = h("div");
+    this.active = h("div.active");
+    this.report = new ReportView(this.source);
+    this.report.element.hidden = true;
+    this.element = h("div", this.head, this.active, this.report.element);
+  }
+
+  trialList(title, trials, total) {
+    const chip = ({ id, task, arm, repeat, outcome }) =>
+      h(
+        "button",
+        { "data-key": id, onclick: () => TrialDialog.open(this.source, task, arm, repeat) },
+        outcomeBadge(outcome, task),
+        ` ${arm} · ${repeat}`,
+      );
+    const more = total > trials.length && h("span", `and ${say.whole(total - trials.length)} more`);
+    return trials.length > 0 && [h("h3", title), h("div.chips", trials.map(chip), more)];
+  }
+
+  async refresh() {
+    const { runs: [run], version, view } = await getJson(route`/v1/ui/runs/${this.name}?version=${this.version ?? ""}`);
+    redraw(this.head, runCard(run, h("h2", run.run)));
+    if (!view) return;
+    this.version = version;
+    const lists = [this.trialList("Running now", view.running, run.trials.running), this.trialList("Latest", view.latest)];
+    redraw(this.active, run.state !== "done" && lists);
+    this.report.element.hidden = false;
+    this.report.show(view);
+  }
+}

@@ -1,0 +1,127 @@
+#include "bench/web/digest.h"
+
+#include "base/text.h"
+#include "base/units.h"
+#include "bench/stats/estimate.h"
+#include "bench/web/view.h"
+
+#include <math.h>
+
+enum { REST_FACTOR = 50, RUNNING_SHOWN = 60, LATEST_SHOWN = 12 };
+
+struct reading {
+    struct bf_report *report;
+    int64_t counts[BF_CANCELLED + 1];
+    struct bf_sample cost;
+    struct bf_sample seconds; /* of the finished trials */
+    cJSON *running;
+    cJSON *latest; /* the finished trials that are furthest along in the drawn order */
+};
+
+static cJSON *mention(const struct bf_trial *trial)
+{
+    cJSON *json = cJSON_CreateObject();
+    bf_json_set_text(json, "id", trial->id);
+    bf_json_set_text(json, "task", trial->task);
+    bf_json_set_text(json, "arm", trial->arm);
+    bf_json_set_number(json, "repeat", trial->repeat);
+    bf_json_set_text(json, "outcome", bf_outcome_names[trial->outcome]);
+    bf_json_set_text(json, "host", trial->host);
+    return json;
+}
+
+static void read_trial(void *context, const struct bf_trial *trial)
+{
+    struct reading *reading = context;
+    bf_report_add_trial(reading->report, trial);
+    bf_sample_add(&reading->cost, trial->cost_usd);
+    reading->counts[trial->outcome]++;
+    if (trial->outcome == BF_RUNNING && reading->counts[BF_RUNNING] <= RUNNING_SHOWN)
+        cJSON_AddItemToArray(reading->running, mention(trial));
+    if (!bf_trial_finished(trial) || trial->started_at == 0)
+        return;
+    bf_sample_add(&reading->seconds, (trial->finished_at - trial->started_at) / 1000.0);
+    cJSON_InsertItemInArray(reading->latest, 0, mention(trial));
+    cJSON_DeleteItemFromArray(reading->latest, LATEST_SHOWN);
+}
+
+/* At the present width, with each running trial taken to be half done. */
+static double seconds_left(const struct reading *reading)
+{
+    double running = reading->counts[BF_RUNNING];
+    if (running == 0)
+        return NAN;
+    return bf_sample_mean(&reading->seconds) * (reading->counts[BF_QUEUED] / running + 0.5);
+}
+
+static cJSON *summarise(const struct reading *reading, const struct bf_ledger *ledger,
+                        const struct bf_manifest *manifest)
+{
+    cJSON *summary = bf_record_json(&bf_run_status_shape, &ledger->status);
+    cJSON *counts = cJSON_AddObjectToObject(summary, "trials");
+    for (size_t i = 0; i < BF_COUNT(reading->counts); i++)
+        bf_json_set_number(counts, bf_outcome_names[i], reading->counts[i]);
+    bf_json_set_number(summary, "cost_usd", bf_sample_sum(&reading->cost));
+    bf_json_set_number(summary, "max_cost_usd", manifest->settings.max_cost_usd);
+    bf_json_set_number(summary, "seconds_left", seconds_left(reading));
+    bf_json_set_text(summary, "verdict", bf_report_verdict(reading->report));
+    bf_json_set_flag(summary, "imported", ledger->imported);
+    return summary;
+}
+
+static int read_run(struct bf_run_digest *digest, const struct bf_ledger *ledger,
+                    struct bf_err *err)
+{
+    BF_MANIFEST manifest = {0};
+    BF_REPORT *report = bf_report_new(NULL);
+    BF_JSON *status = bf_record_json(&bf_run_status_shape, &ledger->status);
+    BF_JSON *running = cJSON_CreateArray();
+    BF_JSON *latest = cJSON_CreateArray();
+    struct reading reading = {.report = report, .running = running, .latest = latest};
+    if (bf_ledger_manifest(ledger, &manifest, err) < 0 ||
+        bf_report_add_run(report, &manifest, status, err) < 0 ||
+        bf_ledger_trials(ledger, 0, read_trial, &reading, err) < 0 ||
+        bf_report_finish(report, err) < 0)
+        return -1;
+    bf_run_digest_free(digest);
+    digest->summary = summarise(&reading, ledger, &manifest);
+    BF_FREE char *running_text = bf_json_print(running);
+    BF_FREE char *latest_text = bf_json_print(latest);
+    bf_view_add_report(&digest->view, report);
+    bf_buffer_printf(&digest->view, ",\"running\":%s,\"latest\":%s", running_text, latest_text);
+    return 0;
+}
+
+/* A run that starts, stops or is replaced is shown at once, rest or no rest. */
+static bool is_fresh(const struct bf_run_digest *digest, const struct bf_run_status *status)
+{
+    const cJSON *had = digest->summary;
+    if (!bf_same(bf_json_text(had, "uid"), status->uid))
+        return false;
+    if (bf_json_integer(had, "seq", -1) == status->seq)
+        return true;
+    return status->state == BF_RUN_RUNNING && bf_same(bf_json_text(had, "state"), "running") &&
+           bf_same(bf_json_text(had, "reason"), status->reason) &&
+           bf_monotonic_ms() < digest->rests_until_ms;
+}
+
+int bf_run_digest_refresh(struct bf_run_digest *digest, const struct bf_archive *archive,
+                          const char *run, struct bf_err *err)
+{
+    BF_LEDGER ledger = {0};
+    if (bf_ledger_open(archive, run, &ledger, err) < 0)
+        return -1;
+    if (digest->summary != NULL && is_fresh(digest, &ledger.status))
+        return 0;
+    int64_t start = bf_monotonic_ms();
+    int status = read_run(digest, &ledger, err);
+    int64_t finish = bf_monotonic_ms();
+    digest->rests_until_ms = finish + REST_FACTOR * (finish - start);
+    return status;
+}
+
+void bf_run_digest_free(struct bf_run_digest *digest)
+{
+    cJSON_Delete(BF_TAKE(digest->summary));
+    bf_buffer_free(&digest->view);
+}

@@ -1,0 +1,264 @@
+#include "bench/web/page.h"
+
+#include "base/embedded.h"
+#include "base/text.h"
+#include "bench/report/model.h"
+#include "bench/web/view.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+extern const struct bf_embedded bf_web_assets[];
+
+/* The members of a trial that its card shows. A line of the page holds their values in this order,
+ * after the index of its arm and the numbers of its patch and its verifier's output. */
+static const char *const shown[] = {
+    "repeat",   "outcome", "reward", "agent_seconds", "cost_usd", "patch_bytes", "agent_end",
+    "attempts", "id",      "host",   "rewards",       "reason",   "detail",      "tokens",
+};
+
+/* A patch or a log. Trials that left the same one share it. */
+struct text {
+    cJSON *file;
+    size_t max_bytes;
+    size_t number; /* from 1 */
+    double worth;  /* the most that the arms disagree on a task that has it */
+    UT_hash_handle hh;
+    char key[];
+};
+
+struct task_lines {
+    char *task;
+    struct bf_buffer lines;
+    struct text **texts;
+    size_t text_count;
+    UT_hash_handle hh;
+};
+
+struct bf_page {
+    const struct bf_report *report;
+    cJSON *manifests;
+    struct task_lines *tasks;
+    struct text *texts;
+};
+
+struct bf_page *bf_page_new(const struct bf_report *report)
+{
+    struct bf_page *page = BF_NEW(struct bf_page);
+    page->report = report;
+    page->manifests = cJSON_CreateArray();
+    return page;
+}
+
+void bf_page_drop(struct bf_page **slot)
+{
+    struct bf_page *page = BF_TAKE(*slot);
+    if (page == NULL)
+        return;
+    struct task_lines *task, *next_task;
+    HASH_ITER(hh, page->tasks, task, next_task) {
+        HASH_DEL(page->tasks, task);
+        free(task->task);
+        free(task->texts);
+        bf_buffer_free(&task->lines);
+        free(task);
+    }
+    struct text *text, *next_text;
+    HASH_ITER(hh, page->texts, text, next_text) {
+        HASH_DEL(page->texts, text);
+        cJSON_Delete(text->file);
+        free(text);
+    }
+    cJSON_Delete(page->manifests);
+    free(page);
+}
+
+void bf_page_add_run(struct bf_page *page, const struct bf_manifest *manifest)
+{
+    cJSON_AddItemToArray(page->manifests, bf_view_manifest(manifest));
+}
+
+static struct task_lines *lines_of(struct bf_page *page, const char *task)
+{
+    struct task_lines *found = NULL;
+    HASH_FIND_STR(page->tasks, task, found);
+    if (found == NULL) {
+        found = BF_NEW(struct task_lines);
+        found->task = bf_strdup(task);
+        HASH_ADD_STR(page->tasks, task, found);
+    }
+    return found;
+}
+
+/* Returns the text's number, or 0 if the trial kept none. */
+static size_t note_text(struct bf_page *page, struct task_lines *task, const cJSON *file,
+                        size_t max_bytes)
+{
+    if (file == NULL)
+        return 0;
+    BF_FREE char *key = bf_json_print(file);
+    struct text *text = NULL;
+    HASH_FIND_STR(page->texts, key, text);
+    if (text == NULL) {
+        text = bf_calloc(1, sizeof *text + strlen(key) + 1);
+        text->file = cJSON_Duplicate(file, true);
+        text->max_bytes = max_bytes;
+        text->number = HASH_COUNT(page->texts) + 1;
+        memcpy(text->key, key, strlen(key));
+        HASH_ADD_STR(page->texts, key, text);
+    }
+    *BF_APPEND(task->texts, task->text_count) = text;
+    return text->number;
+}
+
+void bf_page_add_trial(struct bf_page *page, const struct bf_trial *trial)
+{
+    size_t arm = 0;
+    if (trial->task == NULL || !bf_trial_finished(trial) ||
+        !bf_report_find_arm(page->report, trial->arm, &arm))
+        return;
+    struct task_lines *task = lines_of(page, trial->task);
+    struct bf_shape sparse = bf_trial_shape;
+    sparse.write_all = false;
+    BF_JSON *all = bf_record_json(&sparse, trial);
+    if (isnan(trial->tokens.input))
+        cJSON_DeleteItemFromObject(all, "tokens");
+
+    size_t patch = note_text(page, task, bf_json_get(trial->files, "patch"), BF_PAGE_PATCH_BYTES);
+    size_t log =
+        note_text(page, task, bf_json_get(trial->files, "verifier_log"), BF_PAGE_LOG_BYTES);
+    bf_buffer_printf(&task->lines, "%s[%zu,%zu,%zu", task->lines.length > 0 ? "," : "", arm, patch,
+                     log);
+    size_t count = BF_COUNT(shown);
+    while (bf_json_get(all, shown[count - 1]) == NULL)
+        count--;
+    for (size_t i = 0; i < count; i++) {
+        BF_FREE char *value = bf_json_print(bf_json_get(all, shown[i]));
+        bf_buffer_printf(&task->lines, ",%s", value);
+    }
+    bf_buffer_add_text(&task->lines, "]");
+}
+
+/* In JSON, "<" occurs only inside strings. Without it, nothing can end the script element. */
+static size_t put_json_text(const char *json, FILE *out)
+{
+    size_t written = 0;
+    while (*json != '\0') {
+        size_t plain = strcspn(json, "<");
+        written += fwrite(json, 1, plain, out);
+        json += plain;
+        if (*json == '<')
+            written += fwrite("\\u003c", 1, 6, out);
+        json += *json == '<';
+    }
+    return written;
+}
+
+static size_t put_json(cJSON *owned, FILE *out)
+{
+    BF_JSON *json = owned;
+    BF_FREE char *text = bf_json_print(json);
+    return put_json_text(text, out);
+}
+
+static void put_view(const struct bf_page *page, FILE *out)
+{
+    BF_BUFFER json = {0};
+    bf_view_add_report(&json, page->report);
+    fputs("{", out);
+    put_json_text(json.data, out);
+    fprintf(out, ",\"limits\":{\"patch\":%lld,\"log\":%lld,\"all\":%lld}}",
+            (long long)BF_PAGE_PATCH_BYTES, (long long)BF_PAGE_LOG_BYTES,
+            (long long)BF_PAGE_TEXT_BYTES);
+}
+
+static void put_trials(const struct bf_page *page, FILE *out)
+{
+    fputs("{\"columns\":", out);
+    put_json(cJSON_CreateStringArray(shown, BF_COUNT(shown)), out);
+    fputs(",\"tasks\":[", out);
+    for (const struct task_lines *task = page->tasks; task != NULL; task = task->hh.next) {
+        fputs(task != page->tasks ? ",\n[" : "[", out);
+        put_json(cJSON_CreateString(task->task), out);
+        fputs(",[", out);
+        put_json_text(task->lines.data, out);
+        fputs("]]", out);
+    }
+    fputs("]}", out);
+}
+
+static int worthiest_first(const struct text *a, const struct text *b)
+{
+    return (a->worth < b->worth) - (a->worth > b->worth);
+}
+
+static void rank_texts(struct bf_page *page)
+{
+    for (const struct task_lines *task = page->tasks; task != NULL; task = task->hh.next) {
+        double worth = bf_view_disagreement(page->report, task->task);
+        for (size_t i = 0; i < task->text_count; i++)
+            task->texts[i]->worth = fmax(task->texts[i]->worth, worth);
+    }
+    HASH_SORT(page->texts, worthiest_first);
+}
+
+static void put_texts(struct bf_page *page, const struct bf_shelf *shelf, FILE *out)
+{
+    rank_texts(page);
+    fputs("{", out);
+    size_t written = 0;
+    for (const struct text *text = page->texts; text != NULL && written < BF_PAGE_TEXT_BYTES;
+         text = text->hh.next) {
+        BF_BUFFER bytes = {0};
+        struct bf_err err;
+        if (bf_shelf_excerpt(shelf, text->file, text->max_bytes, &bytes, &err) < 0)
+            bf_buffer_printf(&bytes, "\n[... this could not be read ...]\n");
+        BF_FREE char *valid = bf_text_utf8(bf_buffer_text(&bytes), bytes.length);
+        written += fprintf(out, "%s\"%zu\":", written > 0 ? ",\n" : "", text->number);
+        written += put_json(cJSON_CreateString(valid), out);
+    }
+    fputs("}", out);
+}
+
+static void put_title(const struct bf_report *report, FILE *out)
+{
+    /* Chat tools show it before any script runs. */
+    BF_FREE char *title = bf_text_line(report->headline);
+    for (const char *at = title; *at != '\0'; at++)
+        if (*at == '<' || *at == '&')
+            fprintf(out, "&#%d;", *at);
+        else
+            fputc(*at, out);
+}
+
+static void put_part(struct bf_page *page, const struct bf_shelf *shelf, const char *name,
+                     FILE *out)
+{
+    if (bf_same(name, "verdict"))
+        put_title(page->report, out);
+    else if (bf_same(name, "view"))
+        put_view(page, out);
+    else if (bf_same(name, "manifests"))
+        put_json(cJSON_Duplicate(page->manifests, true), out);
+    else if (bf_same(name, "trials"))
+        put_trials(page, out);
+    else if (bf_same(name, "texts"))
+        put_texts(page, shelf, out);
+    else
+        fputs(bf_embedded_find(bf_web_assets, name)->data, out);
+}
+
+/* In the template, {{NAME}} stands for one of the parts above, or for another asset. */
+void bf_page_write(struct bf_page *page, const struct bf_shelf *shelf, FILE *out)
+{
+    const char *rest = bf_embedded_find(bf_web_assets, "file.html")->data;
+    for (const char *open; (open = strstr(rest, "{{")) != NULL;) {
+        const char *close = strstr(open, "}}");
+        BF_FREE char *name = bf_strndup(open + 2, close - open - 2);
+        fwrite(rest, 1, open - rest, out);
+        put_part(page, shelf, name, out);
+        rest = close + 2;
+    }
+    fputs(rest, out);
+}

@@ -1,0 +1,86 @@
+#include "bench/exchange/export.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/reports.h"
+#include "cli/runs.h"
+
+static const struct bf_option options[] = {
+    {.name = "format", .value = "FORMAT", .help = "csv, jsonl, harbor or swebench"},
+    {.name = "out", .value = "PATH", .help = "the file, or - for stdout; for harbor, a new folder"},
+    {.name = "arm", .value = "NAME", .help = "only this arm's trials"},
+    {.name = "repeat", .value = "N", .help = "only this repeat's trials"},
+    {0},
+};
+
+static int choose(const struct bf_arguments *arguments, struct bf_export *export,
+                  struct bf_err *err)
+{
+    const char *repeat = bf_arguments_value(arguments, "repeat");
+    export->format = bf_export_format(bf_arguments_value(arguments, "format"), err);
+    export->path = bf_arguments_value(arguments, "out");
+    export->arm = bf_arguments_value(arguments, "arm");
+    if (export->format == NULL)
+        return -1;
+    if (export->path == NULL)
+        return bf_fail(err, BF_EINPUT, "say where to write with --out PATH");
+    if (bf_same(export->path, "-") && (export->format->folder || bf_cli_wants_json(arguments)))
+        return bf_fail(err, BF_EINPUT, "--out - cannot be used with --json or for a job folder");
+    if (repeat != NULL && bf_parse_integer(repeat, 1, INT32_MAX, &export->repeat, err) < 0)
+        return bf_wrap(err, "--repeat");
+    return 0;
+}
+
+static void announce(const struct bf_arguments *arguments, const struct bf_export *export)
+{
+    BF_FREE char *parent = bf_path_parent(export->path);
+    if (!bf_same(export->path, "-"))
+        bf_log(BF_INFO, "wrote %lld trial%s to %s%s%s", (long long)export->written,
+               bf_plural(export->written), export->path,
+               export->format->folder ? "; to open it: pier view " : "",
+               export->format->folder ? parent : "");
+    if (!bf_cli_wants_json(arguments))
+        return;
+    BF_JSON *json = cJSON_CreateObject();
+    bf_json_set_text(json, "out", export->path);
+    bf_json_set_number(json, "trials", export->written);
+    bf_cli_print_json(json);
+}
+
+static int run(const struct bf_arguments *arguments, struct bf_err *err)
+{
+    const char *name = arguments->words.items[0];
+    BF_MANIFEST manifest = {0};
+    struct bf_export export = {.manifest = &manifest};
+    if (choose(arguments, &export, err) < 0)
+        return -1;
+    BF_CLIENT *client = bf_client_open(arguments, BF_CLIENT_READS, err);
+    if (client == NULL || bf_runs_manifest(client, name, &manifest, err) < 0 ||
+        bf_export_begin(&export, err) < 0)
+        return -1;
+    export.shelf = bf_reports_shelf(client);
+    if (bf_runs_trials(client, name, bf_export_add, &export, err) < 0) {
+        export.failed = true;
+        export.err = *err;
+    }
+    if (bf_export_finish(&export, err) < 0)
+        return -1;
+    announce(arguments, &export);
+    return BF_EXIT_DONE;
+}
+
+const struct bf_command bf_command_export = {
+    .name = "export",
+    .topic = BF_TOPIC_RESULTS,
+    .usage = "RUN --format csv|jsonl|harbor|swebench --out PATH",
+    .summary = "Write a run's trials for a spreadsheet, another boxfleet, Pier or SWE-bench",
+    .details = "jsonl keeps every figure and the manifest, and serves as a --baseline.",
+    .examples = "boxfleet export main --format jsonl --out main.jsonl\n"
+                "boxfleet export nightly --format harbor --out jobs/nightly\n"
+                "boxfleet export nightly --format swebench --arm codex --repeat 1 --out p.jsonl",
+    .options = {options},
+    .min_words = 1,
+    .max_words = 1,
+    .run = run,
+};

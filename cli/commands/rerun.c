@@ -1,0 +1,41 @@
+#include "cli/command.h"
+#include "cli/runs.h"
+
+static const struct bf_option options[] = {
+    {.name = "name", .value = "RUN", .help = "the new run's name; made up if absent"},
+    {.name = "detach", .help = "return at once"},
+    {0},
+};
+
+static int run(const struct bf_arguments *arguments, struct bf_err *err)
+{
+    BF_MANIFEST manifest = {0};
+    BF_CLIENT *client = bf_client_open(arguments, BF_CLIENT_RUNS, err);
+    if (client == NULL || bf_runs_manifest(client, arguments->words.items[0], &manifest, err) < 0)
+        return -1;
+    if (manifest.imported != NULL)
+        return bf_fail(err, BF_EINPUT,
+                       "%s was imported, without the tasks and kits to run it again",
+                       manifest.name);
+    bf_replace(&manifest.name, bf_arguments_value(arguments, "name"));
+    bf_replace(&manifest.uid, NULL);
+    bf_replace(&manifest.boxfleet_version, NULL);
+    manifest.created_at = 0;
+    if (bf_runs_submit(client, &manifest, err) < 0)
+        return -1;
+    return bf_runs_attend(client, manifest.name, arguments, err);
+}
+
+const struct bf_command bf_command_rerun = {
+    .name = "rerun",
+    .topic = BF_TOPIC_RUNS,
+    .usage = "RUN [--name NEW]",
+    .summary = "Start a new run from another's manifest",
+    .details = "It has the same tasks, kits, limits and seed, as they were packed then.\n"
+               "Keys and --env values are read from the environment again.",
+    .examples = "boxfleet rerun nightly --name nightly-again",
+    .options = {options},
+    .min_words = 1,
+    .max_words = 1,
+    .run = run,
+};
