@@ -1,0 +1,129 @@
+"""Where a scheduler is, and how it is known. All of this blocks."""
+
+import fcntl
+import hashlib
+import ipaddress
+import os
+import socket
+import ssl
+from pathlib import Path
+
+import httpx
+
+from boxfleet.errors import BadRequest, Denied, Unreachable
+
+StrPath = str | os.PathLike[str]
+_VERSION_TAG = 0xA0
+_FIELDS_BEFORE_KEY = 5  # of a certificate: serial, algorithm, issuer, validity and subject
+
+
+class Local:
+    """The scheduler of a state folder, which stays up until `close`."""
+
+    url = "http://localhost"
+    token = None
+
+    def __init__(self, home: Path) -> None:
+        run = home / "run"
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        run.mkdir(mode=0o700, exist_ok=True)
+        self._folder = os.open(run, os.O_PATH)
+        self._lock = os.open(run / "clients.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        fcntl.flock(self._lock, fcntl.LOCK_SH)
+        self._no_tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # spares loading the system's roots
+
+    def client(self) -> httpx.AsyncClient:
+        # Through the descriptor, since a socket's path holds only 107 bytes.
+        path = f"/proc/self/fd/{self._folder}/scheduler.sock"
+        transport = httpx.AsyncHTTPTransport(uds=path, verify=self._no_tls)
+        return httpx.AsyncClient(base_url=self.url, transport=transport, timeout=None)
+
+    def close(self) -> None:
+        os.close(self._lock)
+        os.close(self._folder)
+
+
+class Remote:
+    """A fleet's scheduler."""
+
+    def __init__(self, url: str, token: str | None) -> None:
+        if not token:
+            raise BadRequest(f"{url} needs a token: give token_file=, or set BOXFLEET_TOKEN")
+        self.token = token.strip()
+        self._pin = self.token.partition(".")[2]
+        self._url = httpx.URL(url if "://" in url else f"https://{url}")
+        self._loopback = _is_loopback(self._url.host)
+        if "://" not in url and self._loopback and not self._pin:
+            self._url = self._url.copy_with(scheme="http")
+        if self._url.scheme != "https" and not self._loopback:
+            raise BadRequest(f"{url} would send the token in the clear; use https://")
+        self.url = str(self._url)
+        self._tls: ssl.SSLContext | None = None
+
+    def connect(self) -> None:
+        """Learns how to trust it."""
+        if self._tls is None and self._pin and self._url.scheme == "https":
+            self._tls = _pinned(self._url.host, self._url.port or 443, self._pin)
+        self._tls = self._tls or httpx.create_ssl_context()
+
+    def client(self) -> httpx.AsyncClient:
+        assert self._tls is not None
+        # A call may wait for hours, so only keep-alives can tell that the scheduler has vanished.
+        keep_alive = [
+            (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+            (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 15),
+            (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5),
+        ]
+        return httpx.AsyncClient(
+            base_url=self.url,
+            headers={"Authorization": f"Bearer {self.token}"},
+            transport=httpx.AsyncHTTPTransport(verify=self._tls, socket_options=keep_alive),
+            timeout=httpx.Timeout(None, connect=15),
+        )
+
+    def close(self) -> None:
+        """Nothing is held."""
+
+
+def state_folder(home: StrPath | None) -> Path:
+    states = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+    named = home or os.environ.get("BOXFLEET_HOME") or Path(states, "boxfleet")
+    return Path(named).expanduser().absolute()
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _element(der: bytes, at: int) -> tuple[int, int]:
+    """Where the contents of the DER element at `at` start and end."""
+    start, length = at + 2, der[at + 1]
+    if length >= 0x80:
+        start += length - 0x80
+        length = int.from_bytes(der[at + 2 : start])
+    return start, start + length
+
+
+def _public_key(certificate: bytes) -> bytes:
+    at = _element(certificate, _element(certificate, 0)[0])[0]
+    for _ in range(_FIELDS_BEFORE_KEY + (certificate[at] == _VERSION_TAG)):
+        at = _element(certificate, at)[1]
+    return certificate[at : _element(certificate, at)[1]]
+
+
+def _pinned(host: str, port: int, pin: str) -> ssl.SSLContext:
+    """Trusts only the server's own certificate, once its key is seen to be the token's."""
+    try:
+        certificate = ssl.PEM_cert_to_DER_cert(ssl.get_server_certificate((host, port), timeout=15))
+    except OSError as failure:
+        raise Unreachable(str(failure)) from failure
+    if hashlib.sha256(_public_key(certificate)).hexdigest() != pin:
+        raise Denied(f"the certificate of {host}:{port} is not the one that the token names")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.load_verify_locations(cadata=certificate)
+    return context
