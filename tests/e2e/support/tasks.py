@@ -54,6 +54,18 @@ def make_task(folder, solve=SOLVE, verify=VERIFY, separate=False, files=None, **
     return write_files(folder, contents | (files or {}))
 
 
+def write_task(folder, toml="", files=None):
+    """A task to read, not to run, with exactly this task.toml. None in `files` leaves one out."""
+    contents = {
+        "task.toml": toml,
+        "instruction.md": "Do it.\n",
+        "environment/Dockerfile": "FROM base\n",
+        "solution/solve.sh": "#!/bin/bash\n",
+        "tests/test.sh": "#!/bin/bash\n",
+    } | (files or {})
+    return write_files(folder, {name: text for name, text in contents.items() if text is not None})
+
+
 def make_harness(folder, name, command, **keys):
     """Writes NAME.yaml (as JSON, which YAML includes) and returns its path."""
     write_files(folder, {f"{name}.yaml": json.dumps({"name": name, "command": command, **keys})})
