@@ -1,0 +1,234 @@
+#include "cli/box/request.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "bench/experiment/parts.h"
+#include "bench/model/model.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DEFAULT_IMAGE "node:22-slim"
+#define DEFAULT_MEMORY (4 * BF_GIB)
+#define MIN_MEMORY (6 * BF_MIB)
+enum { DEFAULT_CPUS = 2, DEFAULT_SECONDS = 30 * 60 };
+
+const struct bf_option bf_box_options[] = {
+    {"image", "IMAGE", "the box's image (default " DEFAULT_IMAGE ")", "imagem", 0},
+    {"memory", "SIZE", "its memory (default 4g, or what the machine has)", "memoria", 0},
+    {"cpus", "N", "its CPUs (default 2, or what the machine has)", NULL, 0},
+    {"timeout", "TIME", "its time limit (default 30m; none with --interactive or 0)", "tempo", 0},
+    {"network", NULL, "give it the whole network", "rede", 0},
+    {"allow", "HOST[:PORT]", "let it reach only this host; may repeat", NULL, 0},
+    {"packages", "pypi,npm", "let it install vetted packages", NULL, 0},
+    {"allow-package", "NAME", "let this package through; may repeat", NULL, 0},
+    {"env", "NAME", "pass this variable; may repeat", NULL, 0},
+    {"mount", "SRC:DST[:ro]", "mount a folder or file of this machine; may repeat", "montar", 0},
+    {"include", "GLOB", "copy these too; may repeat", NULL, 0},
+    {"exclude", "GLOB", "leave these out; may repeat", NULL, 0},
+    {"interactive", NULL, "run it on a terminal", "interativo", 'i'},
+    {"patch", "DIR", "where the patch goes (default: the current folder)", NULL, 0},
+    {"apply", NULL, "offer to apply the patch to the original", NULL, 0},
+    {"aplicar", NULL, "the same, but deletions are only listed", NULL, 0},
+    {"yes", NULL, "with those: do not ask", "sim", 'y'},
+    {"harness", "H", "run this harness in place of a command", NULL, 0},
+    {"prompt", "TEXT", "what the harness is to do", NULL, 0},
+    {0},
+};
+
+void bf_box_request_free(struct bf_box_request *request)
+{
+    bf_manifest_free(&request->manifest);
+    bf_harness_free(&request->harness);
+    bf_record_free(&bf_template_shape, &request->mounts);
+}
+
+static int read_limits(const struct bf_arguments *arguments, struct bf_task *task,
+                       struct bf_err *err)
+{
+    struct bf_limits *limits = &task->environment.limits;
+    const char *memory = bf_arguments_value(arguments, "memory");
+    const char *cpus = bf_arguments_value(arguments, "cpus");
+    const char *timeout = bf_arguments_value(arguments, "timeout");
+    *limits = (struct bf_limits){.cpus = DEFAULT_CPUS, .memory_bytes = DEFAULT_MEMORY};
+    task->agent.timeout_seconds = bf_arguments_has(arguments, "interactive") ? 0 : DEFAULT_SECONDS;
+    if (memory != NULL && bf_parse_size(memory, &limits->memory_bytes, err) < 0)
+        return bf_wrap(err, "--memory");
+    if (limits->memory_bytes < MIN_MEMORY)
+        return bf_fail(err, BF_EINPUT, "--memory %s is under 6 MiB; write a unit, as in 512m",
+                       memory);
+    if (cpus != NULL && bf_parse_number(cpus, 0.01, 4096, &limits->cpus, err) < 0)
+        return bf_wrap(err, "--cpus");
+    if (timeout != NULL && bf_parse_duration(timeout, &task->agent.timeout_seconds, err) < 0)
+        return bf_wrap(err, "--timeout");
+    return 0;
+}
+
+/* Each of these may repeat, or hold several with commas. */
+static void read_list(const struct bf_arguments *arguments, const char *name,
+                      struct bf_strings *out)
+{
+    BF_STRINGS values = {0};
+    bf_arguments_values(arguments, name, &values);
+    for (size_t i = 0; i < values.count; i++)
+        bf_strings_split(out, values.items[i], ", ");
+}
+
+static int read_access(const struct bf_arguments *arguments, struct bf_settings *settings,
+                       struct bf_err *err)
+{
+    read_list(arguments, "env", &settings->env);
+    read_list(arguments, "allow", &settings->allow);
+    read_list(arguments, "packages", &settings->packages);
+    read_list(arguments, "allow-package", &settings->allow_packages);
+    for (size_t i = 0; i < settings->env.count; i++)
+        if (bf_check_passed(settings->env.items[i], err) < 0)
+            return bf_wrap(err, "--env");
+    struct bf_allowed allowed;
+    for (size_t i = 0; i < settings->allow.count; i++)
+        if (bf_allowed_parse(settings->allow.items[i], &allowed, err) < 0)
+            return bf_wrap(err, "--allow");
+    for (size_t i = 0; i < settings->packages.count; i++) {
+        const char *index = settings->packages.items[i];
+        if (!bf_same(index, "pypi") && !bf_same(index, "npm"))
+            return bf_fail(err, BF_EINPUT,
+                           "--packages: unknown index \"%s\"; choose pypi, npm or both", index);
+    }
+    if (settings->allow_packages.count > 0 && settings->packages.count == 0)
+        return bf_fail(err, BF_EINPUT,
+                       "--allow-package: the box has no index; add --packages pypi or npm");
+    if (settings->allow.count > 0 && bf_arguments_has(arguments, "network"))
+        return bf_fail(err, BF_EINPUT,
+                       "--network opens every host, and --allow only some; choose one");
+    return 0;
+}
+
+static int read_mount(const char *text, struct bf_template *mounts, struct bf_err *err)
+{
+    BF_STRINGS parts = {0};
+    bf_strings_split(&parts, text, ":");
+    const char *mode = parts.count == 3 ? parts.items[2] : "rw";
+    if (parts.count < 2 || parts.count > 3 || (!bf_same(mode, "ro") && !bf_same(mode, "rw")))
+        return bf_fail(err, BF_EINPUT, "--mount %s: write SRC:DST or SRC:DST:ro", text);
+    BF_STRINGS names = {0};
+    bf_strings_split(&names, parts.items[1], "/");
+    BF_FREE char *joined = bf_strings_join(&names, "/");
+    if (parts.items[1][0] != '/' || names.count == 0 || bf_strings_has(&names, "..") ||
+        bf_same(joined, BF_PROJECT_PATH + 1) || bf_same(names.items[0], "boxfleet"))
+        return bf_fail(err, BF_EINPUT,
+                       "--mount %s: DST must be an absolute path other than /, " BF_PROJECT_PATH
+                       " and /boxfleet",
+                       text);
+    char *source = realpath(parts.items[0], NULL);
+    if (source == NULL)
+        return bf_fail(err, BF_EINPUT, "--mount %s: %s: %s", text, parts.items[0], strerror(errno));
+    *BF_APPEND(mounts->mounts, mounts->mount_count) = (struct bf_mount){
+        .host_path = source,
+        .path = bf_format("/%s", joined),
+        .mode = bf_same(mode, "ro") ? BF_MOUNT_READ_ONLY : BF_MOUNT_THROUGH,
+    };
+    return 0;
+}
+
+/* One box has one cap. It is the trial's, which ends the harness and still gives a patch. */
+static int read_caps(const struct bf_arguments *arguments, struct bf_settings *settings,
+                     struct bf_err *err)
+{
+    if (bf_model_read_limits(arguments, settings, err) < 0)
+        return -1;
+    if (settings->max_cost_usd > 0 && (settings->max_trial_cost_usd == 0 ||
+                                       settings->max_cost_usd < settings->max_trial_cost_usd))
+        settings->max_trial_cost_usd = settings->max_cost_usd;
+    settings->max_cost_usd = 0;
+    return 0;
+}
+
+static int use_own_screen(const struct bf_arguments *arguments, const struct bf_harness *harness,
+                          struct bf_arm *arm, struct bf_err *err)
+{
+    if (harness->interactive.count == 0)
+        return bf_fail(err, BF_EINPUT, "%s has no screen of its own; give it --model and --prompt",
+                       harness->name);
+    if (!bf_arguments_has(arguments, "network") && !bf_arguments_has(arguments, "allow"))
+        return bf_fail(err, BF_EINPUT,
+                       "with no --model, %s must reach its provider itself; add --network",
+                       harness->name);
+    bf_strings_free(&arm->command);
+    bf_strings_extend(&arm->command, &harness->interactive);
+    return 0;
+}
+
+static int read_harness(const struct bf_arguments *arguments, struct bf_box_request *request,
+                        struct bf_err *err)
+{
+    struct bf_manifest *manifest = &request->manifest;
+    struct bf_harness *harness = &request->harness;
+    BF_PROBLEMS problems = {0};
+    bf_harness_load(bf_arguments_value(arguments, "harness"), &manifest->settings.env, harness,
+                    &problems);
+    if (bf_problems_show(&problems, err) < 0 || read_caps(arguments, &manifest->settings, err) < 0)
+        return -1;
+    if (harness->command.count == 0)
+        return bf_fail(err, BF_EINPUT, "%s is for tasks, and does nothing in a box", harness->name);
+    struct bf_arm *arm = BF_APPEND(manifest->arms, manifest->arm_count);
+    bf_harness_arm(harness, arm);
+    struct bf_model_choice choice = {
+        .apis = &harness->apis,
+        .model = bf_arguments_value(arguments, "model"),
+        .effort = bf_arguments_value(arguments, "effort"),
+        .base_url = bf_arguments_value(arguments, "base-url"),
+        .price = bf_arguments_value(arguments, "price"),
+        .prices_file = bf_arguments_value(arguments, "prices"),
+        .capped = manifest->settings.max_trial_cost_usd > 0,
+    };
+    bool interactive = bf_arguments_has(arguments, "interactive");
+    if (interactive && choice.model == NULL &&
+        (harness->apis.count > 0 || harness->interactive.count > 0))
+        return use_own_screen(arguments, harness, arm, err);
+    if (!interactive && !bf_arguments_has(arguments, "prompt"))
+        return bf_fail(err, BF_EINPUT, "say what %s is to do with --prompt", harness->name);
+    BF_JSON *keys = cJSON_CreateObject();
+    return bf_model_resolve(&choice, arm, err) < 0 ? -1 : bf_model_add_key(arm, keys, err);
+}
+
+static int read_program(const struct bf_arguments *arguments, struct bf_box_request *request,
+                        struct bf_err *err)
+{
+    bool has_command = arguments->trailing.count > 0;
+    if (bf_arguments_has(arguments, "harness"))
+        return has_command ? bf_fail(err, BF_EINPUT, "give either --harness or a command, not both")
+                           : read_harness(arguments, request, err);
+    if (!has_command)
+        return bf_fail(err, BF_EINPUT, "there is nothing to run; add -- COMMAND, or --harness");
+    for (const struct bf_option *option = bf_model_options; option->name != NULL; option++)
+        if (bf_arguments_has(arguments, option->name))
+            return bf_fail(err, BF_EINPUT, "--%s needs --harness", option->name);
+    return bf_arguments_has(arguments, "prompt")
+               ? bf_fail(err, BF_EINPUT, "--prompt needs --harness")
+               : 0;
+}
+
+int bf_box_request_read(const struct bf_arguments *arguments, struct bf_box_request *request,
+                        struct bf_err *err)
+{
+    struct bf_manifest *manifest = &request->manifest;
+    struct bf_task *task = BF_APPEND(manifest->tasks, manifest->task_count);
+    const char *image = bf_arguments_value(arguments, "image");
+    task->environment.image.name = bf_strdup(image != NULL ? image : DEFAULT_IMAGE);
+    task->environment.workdir = bf_strdup(BF_PROJECT_PATH);
+    task->instruction = bf_strdup(bf_arguments_value(arguments, "prompt"));
+    task->agent.network = bf_arguments_has(arguments, "network");
+    if (!bf_is_folder(arguments->words.items[0]))
+        return bf_fail(err, BF_EINPUT, "%s is not a folder", arguments->words.items[0]);
+    if (read_limits(arguments, task, err) < 0 ||
+        read_access(arguments, &manifest->settings, err) < 0)
+        return -1;
+    BF_STRINGS mounts = {0};
+    bf_arguments_values(arguments, "mount", &mounts);
+    for (size_t i = 0; i < mounts.count; i++)
+        if (read_mount(mounts.items[i], &request->mounts, err) < 0)
+            return -1;
+    return read_program(arguments, request, err);
+}

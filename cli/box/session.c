@@ -1,0 +1,182 @@
+#include "cli/box/session.h"
+
+#include "base/blob_reader.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "bench/run/compose.h"
+
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    AHEAD_OF_RUNS = 1000000000,
+    SLOW_START_SECONDS = 5,
+    MAX_SHOWN_LOG = 1024 * 1024,
+};
+
+struct bf_template *bf_box_session_template(struct bf_box_session *session)
+{
+    struct bf_submission *submission = &session->submission;
+    struct bf_template *template = BF_APPEND(submission->templates, submission->template_count);
+    bf_record_init(&bf_template_shape, template);
+    return template;
+}
+
+void bf_box_session_attach(const struct bf_box_session *session, struct bf_step *step)
+{
+    step->attach = true;
+    step->terminal = session->console.terminal;
+    if (step->terminal)
+        bf_compose_set(&step->env, "TERM", bf_console_term());
+}
+
+static int submit(struct bf_box_session *session, const char *about, struct bf_err *err)
+{
+    struct bf_submission *submission = &session->submission;
+    submission->group = bf_format("box-%s", bf_random_hex(10).hex);
+    submission->kind = bf_strdup(BF_BOX_KIND);
+    submission->priority = AHEAD_OF_RUNS;
+    struct bf_job *job = BF_APPEND(submission->jobs, submission->job_count);
+    *job = (struct bf_job){.id = bf_strdup(submission->group), .ends = BF_ENDS_WITH_CLIENT};
+    bf_compose_set(&job->tag, "about", about);
+    for (size_t i = 0; i < submission->meter_count; i++)
+        bf_strings_add(&job->meters, submission->meters[i].name);
+    BF_JSON *body = bf_record_json(&bf_submission_shape, submission);
+    session->submitted =
+        bf_client_call(session->client, "POST", "/v1/groups", body, NULL, err) == 0;
+    return session->submitted ? 0 : -1;
+}
+
+static void say(const char *text)
+{
+    ssize_t ignored = write(STDERR_FILENO, text, strlen(text));
+    (void)ignored;
+}
+
+static void on_slow_start(int number BF_UNUSED)
+{
+    say("Waiting for the box: its image or project is being fetched, or the host is full\n");
+}
+
+static void on_late_interrupt(int number BF_UNUSED)
+{
+    say("\nCollecting what the box changed; Ctrl-C again gives that up\n");
+}
+
+static void handle_once(int number, void (*handler)(int))
+{
+    sigaction(number,
+              &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESETHAND | SA_RESTART},
+              NULL);
+}
+
+static cJSON *get(const struct bf_box_session *session, const char *things, const char *query,
+                  struct bf_err *err)
+{
+    BF_FREE char *path = bf_format("/v1/%s/%s%s", things, session->submission.group, query);
+    cJSON *reply = NULL;
+    return bf_client_call(session->client, "GET", path, NULL, &reply, err) < 0 ? NULL : reply;
+}
+
+/* It waits for the group, since a job whose provider refused it is never done. */
+static int await_result(struct bf_box_session *session, struct bf_err *err)
+{
+    for (bool over = false; !over;) {
+        BF_JSON *group = get(session, "groups", "?wait=30", err);
+        if (group == NULL)
+            return -1;
+        bool open = bf_same(bf_json_text(group, "state"), "open");
+        over = bf_json_integer(group, open ? "unfinished" : "running", 0) == 0;
+    }
+    BF_JSON *job = get(session, "jobs", "", err);
+    if (job == NULL)
+        return -1;
+    const cJSON *attempts = bf_json_get(job, "attempts");
+    const cJSON *result =
+        bf_json_get(cJSON_GetArrayItem(attempts, cJSON_GetArraySize(attempts) - 1), "result");
+    if (!cJSON_IsObject(result))
+        return bf_fail(err, BF_EFAILED, "the box was cancelled before it started");
+    return bf_record_read(&bf_result_shape, result, &session->result, err);
+}
+
+int bf_box_session_fetch(const struct bf_box_session *session, const struct bf_output *output,
+                         const char *file, int fd, struct bf_err *err)
+{
+    if (bf_client_pull(session->client, output->blob, err) < 0)
+        return -1;
+    return bf_blob_file_to_fd(bf_client_blobs(session->client), output->blob, file, fd, err);
+}
+
+static void show_log(const struct bf_box_session *session, const char *step)
+{
+    const struct bf_output *output = bf_result_output(&session->result, step);
+    BF_BUFFER log = {0};
+    struct bf_err ignored; /* the error that follows still names the step */
+    if (output == NULL || bf_client_pull(session->client, output->blob, &ignored) < 0 ||
+        bf_blob_file_to_buffer(bf_client_blobs(session->client), output->blob, "output",
+                               MAX_SHOWN_LOG, &log, &ignored) < 0)
+        return;
+    BF_FREE char *printable = bf_text_printable(log.data, log.length);
+    fputs(printable, stderr);
+}
+
+static int conclude(const struct bf_box_session *session, struct bf_err *err)
+{
+    const struct bf_result *result = &session->result;
+    const struct bf_step *attached = session->submission.templates[0].steps;
+    while (!attached->attach)
+        attached++;
+    if (result->fault.kind != BF_FAULT_NONE)
+        return bf_fail(
+            err, BF_EFAILED, "the box failed (%s): %s", bf_fault_names[result->fault.kind],
+            result->fault.evidence != NULL ? result->fault.evidence : "no more is known");
+    const struct bf_step_result *step = bf_result_step(result, attached->name);
+    if (step != NULL)
+        return bf_console_exit_code(
+            &session->console,
+            &(struct bf_stream_end){step->end, step->exit_code, step->seconds, step->detail});
+    if (result->step_count == 0)
+        return bf_fail(err, BF_EFAILED, "the box ended before its first step");
+    step = &result->steps[result->step_count - 1];
+    show_log(session, step->name);
+    return bf_fail(err, BF_EFAILED, "the box could not be set up: its step \"%s\" failed%s%s",
+                   step->name, step->detail != NULL ? ": " : "",
+                   step->detail != NULL ? step->detail : "");
+}
+
+int bf_box_session_run(struct bf_box_session *session, const char *about, struct bf_err *err)
+{
+    if (submit(session, about, err) < 0)
+        return -1;
+    struct bf_stream_request request = {.kind = BF_STREAM_ATTACH};
+    bf_console_describe(&session->console, &request);
+    BF_JSON *json = bf_record_json(&bf_stream_request_shape, &request);
+    handle_once(SIGALRM, on_slow_start);
+    alarm(SLOW_START_SECONDS);
+    /* The job ends when this closes, so it stays open until the result is there. */
+    BF_CLOSE int stream = bf_client_stream(session->client, session->submission.group, json, err);
+    int attached = stream < 0 ? -1 : bf_console_run(&session->console, stream, NULL, err);
+    alarm(0);
+    if (attached < 0 && (err->code == EINTR || (stream < 0 && err->code != BF_EGONE)))
+        return -1;
+    if (attached < 0) { /* the result says why */
+        bf_drop_fd(&stream);
+        stream = -1;
+    }
+    handle_once(SIGINT, on_late_interrupt);
+    int outcome = await_result(session, err);
+    signal(SIGINT, SIG_DFL);
+    return outcome < 0 ? -1 : conclude(session, err);
+}
+
+void bf_box_session_free(struct bf_box_session *session)
+{
+    if (session->submitted) {
+        BF_FREE char *path = bf_format("/v1/groups/%s", session->submission.group);
+        struct bf_err ignored; /* `gc` removes what is left */
+        bf_client_call(session->client, "DELETE", path, NULL, NULL, &ignored);
+    }
+    bf_record_free(&bf_submission_shape, &session->submission);
+    bf_record_free(&bf_result_shape, &session->result);
+}

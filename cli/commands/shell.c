@@ -1,0 +1,128 @@
+#include "base/files.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "bench/run/agent.h"
+#include "bench/run/compose.h"
+#include "cli/box/session.h"
+#include "cli/command.h"
+#include "cli/provisions.h"
+#include "cli/runs.h"
+
+#include <unistd.h>
+
+static const struct bf_option options[] = {
+    {.name = "user", .value = "USER", .help = "as this user (default: the agent's)"},
+    {.name = "network", .help = "give it the whole network, though the agent had none"},
+    {0},
+};
+
+static const struct bf_task *find_task(const struct bf_manifest *manifest, const char *name)
+{
+    for (size_t i = 0; i < manifest->task_count; i++)
+        if (bf_same(manifest->tasks[i].name, name))
+            return &manifest->tasks[i];
+    return NULL;
+}
+
+static void put_trial(const struct bf_manifest *manifest, const struct bf_task *task,
+                      const struct bf_trial *trial, struct bf_template *template)
+{
+    bf_compose_logs(template);
+    for (size_t i = 0; i < manifest->arm_count; i++)
+        if (bf_same(manifest->arms[i].name, trial->arm))
+            bf_agent_mount_kit(&manifest->arms[i], template);
+    BF_FREE char *folder = bf_path_parent(BF_INSTRUCTION_PATH);
+    bf_compose_set(&bf_compose_put(template, "instruction", folder)->files,
+                   bf_path_name(BF_INSTRUCTION_PATH),
+                   task->instruction != NULL ? task->instruction : "");
+    if (task->tests != NULL)
+        bf_compose_put(template, "tests", "/tests")->blob = bf_strdup(task->tests);
+    const char *changes = bf_json_text(bf_json_get(trial->files, "changes"), "blob");
+    if (changes != NULL) {
+        struct bf_step *put = bf_compose_put(template, "changes", ".");
+        put->blob = bf_strdup(changes);
+        put->changes = true;
+    }
+}
+
+static struct bf_step *add_shell(const struct bf_arguments *arguments, const struct bf_task *task,
+                                 struct bf_template *template)
+{
+    const char *user = bf_arguments_value(arguments, "user");
+    struct bf_step *step =
+        bf_compose_run(template, "shell", user != NULL ? user : task->agent.user);
+    bf_strings_extend(&step->argv, &arguments->trailing);
+    if (step->argv.count == 0)
+        step->shell = bf_strdup("exec \"${BASH:-sh}\"");
+    step->network = task->agent.network || bf_arguments_has(arguments, "network");
+    bf_compose_variables(&task->agent.env, &step->env, &step->secret_env);
+    bf_compose_set(&step->env, "BOXFLEET_KIT", BF_KIT_PATH);
+    bf_compose_set(&step->env, "BOXFLEET_INSTRUCTION", BF_INSTRUCTION_PATH);
+    return step;
+}
+
+/* The box needs the task's own variables and its registry's credentials, but no model's key. */
+static cJSON *secrets_for(const struct bf_task *task, struct bf_err *err)
+{
+    struct bf_task needs = {.environment = task->environment,
+                            .verifier_environment.env = task->environment.env,
+                            .verifier.env = task->agent.env};
+    return bf_provide_verifier_secrets(&(struct bf_manifest){.tasks = &needs, .task_count = 1},
+                                       err);
+}
+
+static int run(const struct bf_arguments *arguments, struct bf_err *err)
+{
+    BF_CLIENT *client = bf_client_open(arguments, BF_CLIENT_RUNS, err);
+    BF_TRIAL trial = {0};
+    BF_FREE char *run_name = NULL;
+    BF_MANIFEST manifest = {0};
+    if (client == NULL ||
+        bf_runs_trial(client, arguments->words.items[0], &trial, &run_name, err) < 0 ||
+        bf_runs_manifest(client, run_name, &manifest, err) < 0)
+        return -1;
+    const struct bf_task *task = find_task(&manifest, trial.task);
+    if (manifest.imported != NULL || task == NULL)
+        return bf_fail(err, BF_EINPUT, "%s was imported, so its tasks' boxes are not known",
+                       run_name);
+    if (trial.outcome == BF_QUEUED || trial.outcome == BF_RUNNING)
+        return bf_fail(
+            err, BF_EINPUT,
+            "the trial has not finished; `boxfleet exec %s -- COMMAND` looks into a running one",
+            trial.id);
+
+    BF_BOX_SESSION session = {.client = client, .console = bf_console_for(isatty(STDIN_FILENO))};
+    session.submission.secrets = secrets_for(task, err);
+    if (session.submission.secrets == NULL)
+        return -1;
+    struct bf_template *template = bf_box_session_template(&session);
+    bf_agent_box(task, template);
+    put_trial(&manifest, task, &trial, template);
+    bf_box_session_attach(&session, add_shell(arguments, task, template));
+    if (arguments->trailing.count == 0)
+        bf_log(BF_INFO,
+               "A fresh box with the trial's changes; nothing in it is kept. Its verifier: %s",
+               task->verify != NULL  ? task->verify
+               : task->tests != NULL ? "/tests/test.sh"
+                                     : "in another image");
+    BF_FREE char *about = bf_format("shell %s", trial.id);
+    int exit_code = bf_box_session_run(&session, about, err);
+    return exit_code < 0 ? bf_console_failure(err) : exit_code;
+}
+
+const struct bf_command bf_command_shell = {
+    .name = "shell",
+    .topic = BF_TOPIC_RESULTS,
+    .usage = "TRIAL [-- COMMAND...]",
+    .summary = "open a fresh box with a finished trial's changes",
+    .details =
+        "The box has the trial's image, limits, kit and tests, and the changes that the agent\n"
+        "made to its working directory. It reaches no model, and nothing in it is kept.",
+    .examples = "boxfleet shell nightly/fix-parser/codex/1\n"
+                "boxfleet shell nightly/fix-parser/codex/1 -- /tests/test.sh",
+    .options = {options},
+    .min_words = 1,
+    .max_words = 1,
+    .takes_command = true,
+    .run = run,
+};
