@@ -154,7 +154,7 @@ static int fetch(struct bf_engine *engine, const struct bf_image *image, const c
         return bf_fail(err, BF_EFAILED, "it took longer than its limit of %s",
                        bf_show_duration(request.timeout_seconds).text);
     if (is_rate_limit(err->msg))
-        err->code = BF_ELIMIT;
+        err->code = EAGAIN;
     return -1;
 }
 
@@ -217,6 +217,9 @@ int bf_engine_build_image(struct bf_engine *engine, const struct bf_image *image
     BF_BUFFER path = {0};
     bf_buffer_printf(&path, "/build?forcerm=1&version=%d", context.needs_buildkit ? 2 : 1);
     bf_query_add(&path, "t", tag);
+    BF_JSON *labels = cJSON_CreateObject();
+    bf_json_set_text(labels, BF_LABEL_BUILT, tag);
+    bf_query_add_json(&path, "labels", labels);
     bf_query_add_json(&path, "buildargs", arguments);
     struct bf_http_request request = {.headers = (const char *[]){BF_TAR_HEADER, header, NULL},
                                       .body_fd = fd};

@@ -4,6 +4,9 @@
 #include "proto/template.h"
 #include "worker/engine/engine.h"
 
+/* On an image that we built: the tag that it was built for. */
+#define BF_LABEL_BUILT "boxfleet.built"
+
 struct bf_image_facts {
     char *id; /* sha256:HEX */
     char *arch;
@@ -37,7 +40,7 @@ int bf_engine_held_layers(struct bf_engine *engine, const struct bf_image *image
 int bf_engine_load_image(struct bf_engine *engine, const struct bf_image *image, size_t held,
                          const char *blobs, const char *tag, struct bf_err *err);
 
-/* `secrets` are a group's, or NULL. BF_ELIMIT means that the registry asks us to come back later.
+/* `secrets` are a group's, or NULL. EAGAIN means that the registry asks us to come back later.
  */
 int bf_engine_pull_image(struct bf_engine *engine, const struct bf_image *image,
                          const cJSON *secrets, struct bf_err *err);

@@ -337,7 +337,7 @@ struct bf_launch *bf_exec_launch(const struct bf_exec *exec)
     return exec->launch;
 }
 
-void bf_journal_close(struct bf_steps *steps)
+void bf_execs_close(struct bf_steps *steps)
 {
     struct bf_journal *journal = steps->journal;
     while (journal->running != NULL)

@@ -398,6 +398,6 @@ void bf_streams_close(struct bf_steps *steps)
     steps->aborted = true;
     while (steps->streams != NULL)
         bf_stream_free(steps->streams);
-    bf_journal_close(steps);
+    bf_execs_close(steps);
     bf_timer_free(BF_TAKE(steps->streams_timer));
 }

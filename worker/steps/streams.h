@@ -45,7 +45,7 @@ void bf_stream_took_input(struct bf_stream *stream);
 
 /* execs.c */
 int bf_journal_open(struct bf_steps *steps, struct bf_err *err);
-void bf_journal_close(struct bf_steps *steps);
+void bf_execs_close(struct bf_steps *steps);
 void bf_exec_begin(struct bf_stream *stream);
 /* The stream is going away. */
 void bf_exec_leave(struct bf_stream *stream);

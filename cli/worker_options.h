@@ -1,0 +1,12 @@
+/* A worker's options, each of which also has a variable BOXFLEET_WORKER_NAME. */
+#pragma once
+
+#include "cli/command.h"
+#include "worker/config.h"
+
+extern const struct bf_option bf_worker_options[];
+
+/* Sets what bf_worker_options cover, from the arguments or else the variables. The labels are added
+ * to `labels`, an object that must outlive the config. */
+int bf_worker_options_read(const struct bf_arguments *arguments, cJSON *labels,
+                           struct bf_worker_config *config, struct bf_err *err);

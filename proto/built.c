@@ -1,0 +1,16 @@
+#include "proto/built.h"
+
+static const struct bf_field claim_fields[] = {
+    BF_FIELD(bf_build_claim, key, BF_TEXT),
+    BF_FIELD(bf_build_claim, host, BF_TEXT),
+    BF_FIELD(bf_build_claim, group, BF_TEXT),
+    BF_FIELD_OF(bf_build_claim, image, BF_RECORD, &bf_image_shape),
+    BF_FIELD(bf_build_claim, failed, BF_FLAG),
+};
+const struct bf_shape bf_build_claim_shape = BF_SHAPE(bf_build_claim, claim_fields);
+
+static const struct bf_field answer_fields[] = {
+    BF_FIELD_OF(bf_build_answer, image, BF_RECORD, &bf_image_shape),
+    BF_FIELD(bf_build_answer, build, BF_FLAG),
+};
+const struct bf_shape bf_build_answer_shape = BF_SHAPE(bf_build_answer, answer_fields);

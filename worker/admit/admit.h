@@ -1,0 +1,84 @@
+/* How much more a host can take, and what to do when its memory runs short. This only decides: it
+ * has no clock and reads nothing, and times are monotonic milliseconds.
+ *
+ * By declared size, each box takes its limits. By measured use, it takes what boxes of its class
+ * were seen to use, and boxes of a new class take much at first and less as they prove idle. */
+#pragma once
+
+#include "proto/sync.h"
+
+struct bf_admission;
+struct bf_class;
+
+/* One box's part of the budget. The owner sets the first two groups; the rest is ours. */
+struct bf_claim {
+    const char *class_name; /* may be NULL */
+    double cpus;
+    int64_t memory_bytes;
+    bool whole;    /* it takes all the memory that it declares, and is never frozen or evicted */
+    bool precious; /* a client holds state in it, so it is frozen or evicted last */
+
+    bool starting; /* its container is being made */
+    bool paused;
+
+    struct bf_class *class;
+    int64_t first_seen_at; /* 0 until it has been observed */
+    int64_t seen_at;
+    double cpu_before;
+    double cpu_seconds; /* since it was first seen */
+    double cpu_rate;
+    int64_t used;
+    int64_t peak;
+    double used_byte_seconds;
+    double growth; /* bytes a second */
+    bool taught_share;
+    int64_t frozen_at; /* 0 unless it is frozen */
+    int64_t frozen_ms; /* in earlier spells */
+    bool evicted;
+    struct bf_claim *prev, *next; /* oldest first */
+};
+
+struct bf_budget {
+    double cpus;
+    int64_t memory_bytes;
+    int64_t starts; /* containers that can be made at once */
+    bool measured;
+};
+
+/* The whole machine, other people's processes included. */
+struct bf_host_load {
+    int64_t now;
+    int64_t memory_available;
+    double memory_stall; /* the share of time in which all tasks waited for memory */
+    double idle_cpus;
+};
+
+struct bf_admission *bf_admission_new(struct bf_budget budget);
+void bf_admission_free(struct bf_admission *admission);
+struct bf_budget bf_admission_budget(const struct bf_admission *admission);
+
+/* Sets cpus, memory_bytes and starts. */
+void bf_admission_room(const struct bf_admission *admission, struct bf_room *room);
+void bf_admission_use(const struct bf_admission *admission, struct bf_host_use *use);
+bool bf_admission_fits(const struct bf_admission *admission, const struct bf_claim *claim);
+
+void bf_admission_add(struct bf_admission *admission, struct bf_claim *claim);
+enum bf_claim_end { BF_CLAIM_CUT_SHORT, BF_CLAIM_COMPLETE, BF_CLAIM_EVICTED };
+/* Its class learns from it. wait_seconds is how long it wanted a CPU and had none, or NaN. */
+void bf_admission_remove(struct bf_admission *admission, struct bf_claim *claim,
+                         enum bf_claim_end end, double wait_seconds);
+
+void bf_admission_see_host(struct bf_admission *admission, struct bf_host_load load);
+/* `used` is the memory that the kernel cannot take back. */
+void bf_admission_see_box(struct bf_admission *admission, struct bf_claim *claim, int64_t now,
+                          double cpu_seconds, int64_t used);
+double bf_claim_frozen_seconds(const struct bf_claim *claim, int64_t now);
+
+enum bf_relief { BF_RELIEF_NONE, BF_RELIEF_FREEZE, BF_RELIEF_THAW, BF_RELIEF_EVICT };
+/* The next thing to do about memory, which it takes as done. Call until there is none. */
+enum bf_relief bf_admission_relieve(struct bf_admission *admission, struct bf_claim **claim);
+
+/* Needs change in numbered steps. This adds those that changed after step `since` to the request,
+ * and returns the newest step; with a NULL request it only does the latter. */
+int64_t bf_admission_needs(const struct bf_admission *admission, int64_t since,
+                           struct bf_sync_request *request);

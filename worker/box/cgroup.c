@@ -1,0 +1,169 @@
+#include "worker/box/cgroup.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void load(const char *folder, const char *file, struct bf_buffer *text)
+{
+    BF_FREE char *path = bf_path_join(folder, file);
+    struct bf_err gone;
+    bf_file_read(path, BF_MIB, text, &gone);
+}
+
+static int64_t number_in(const struct bf_buffer *text, const char *key)
+{
+    const char *line = bf_buffer_text(text);
+    while (line != NULL && !bf_starts_with(line, key)) {
+        line = strchr(line, '\n');
+        line = line != NULL ? line + 1 : NULL;
+    }
+    if (line == NULL)
+        return -1;
+    const char *value = line + strlen(key);
+    char *end = NULL;
+    int64_t number = strtoll(value, &end, 10);
+    return end != value ? number : bf_starts_with(value, "max") ? INT64_MAX : -1;
+}
+
+int64_t bf_read_counter(const char *folder, const char *file, const char *key)
+{
+    BF_BUFFER text = {0};
+    load(folder, file, &text);
+    return number_in(&text, key);
+}
+
+static int64_t or_zero(int64_t counter)
+{
+    return counter < 0 ? 0 : counter;
+}
+
+bool bf_cgroup_open(const char *root, const char *path, struct bf_cgroup *out)
+{
+    BF_FREE char *unified = bf_path_join(root, path);
+    BF_FREE char *memory = bf_format("%s/memory/%s", root, path);
+    *out = (struct bf_cgroup){0};
+    if (bf_read_counter(unified, "memory.current", "") >= 0)
+        *out = (struct bf_cgroup){2, bf_strdup(unified), bf_strdup(unified), bf_strdup(unified),
+                                  bf_strdup(unified)};
+    else if (bf_is_folder(memory))
+        *out = (struct bf_cgroup){1, bf_strdup(memory), bf_format("%s/cpuacct/%s", root, path),
+                                  bf_format("%s/cpu/%s", root, path),
+                                  bf_format("%s/unified/%s", root, path)};
+    return out->version != 0;
+}
+
+char *bf_cgroup_path(const char *text, const char *container)
+{
+    const char *id = strstr(text, container);
+    if (id == NULL)
+        return NULL;
+    const char *line = id;
+    while (line > text && line[-1] != '\n')
+        line--;
+    const char *start = strstr(line, ":/");
+    if (start == NULL || start > id)
+        return NULL;
+    /* Podman puts the processes one level below the group that has the limits. */
+    return bf_strndup(start + 2, (size_t)(id - start - 2) + strcspn(id, "/\n"));
+}
+
+void bf_cgroup_free(struct bf_cgroup *cgroup)
+{
+    free(cgroup->memory);
+    free(cgroup->cpu);
+    free(cgroup->throttling);
+    free(cgroup->unified);
+    *cgroup = (struct bf_cgroup){0};
+}
+
+bool bf_cgroup_read_cpu(const struct bf_cgroup *cgroup, double *seconds)
+{
+    if (cgroup->version == 0)
+        return false;
+    int64_t count = cgroup->version == 1 ? bf_read_counter(cgroup->cpu, "cpuacct.usage", "")
+                                         : bf_read_counter(cgroup->cpu, "cpu.stat", "usage_usec ");
+    *seconds = (double)count / (cgroup->version == 1 ? 1e9 : 1e6);
+    return count >= 0;
+}
+
+int64_t bf_read_full_stall(const char *folder, const char *file)
+{
+    BF_BUFFER pressure = {0};
+    load(folder, file, &pressure);
+    const char *full = strstr(bf_buffer_text(&pressure), "full ");
+    const char *total = full != NULL ? strstr(full, "total=") : NULL;
+    return total != NULL ? strtoll(total + strlen("total="), NULL, 10) : -1;
+}
+
+/* Only time in which none of its tasks had a CPU counts, so crowding among them does not. */
+static double cpu_wait(const struct bf_cgroup *cgroup)
+{
+    int64_t stalled = bf_read_full_stall(cgroup->unified, "cpu.pressure");
+    if (stalled < 0)
+        return NAN;
+    double throttled =
+        cgroup->version == 1
+            ? (double)or_zero(bf_read_counter(cgroup->throttling, "cpu.stat", "throttled_time ")) /
+                  1e9
+            : (double)or_zero(bf_read_counter(cgroup->throttling, "cpu.stat", "throttled_usec ")) /
+                  1e6;
+    return fmax(0, (double)stalled / 1e6 - throttled);
+}
+
+static bool read_memory_v1(const char *folder, struct bf_counters *out)
+{
+    BF_BUFFER stat = {0};
+    load(folder, "memory.stat", &stat);
+    out->used = or_zero(number_in(&stat, "total_rss ")) + or_zero(number_in(&stat, "total_shmem "));
+    out->peak = or_zero(bf_read_counter(folder, "memory.max_usage_in_bytes", ""));
+    out->oom_kills = or_zero(bf_read_counter(folder, "memory.oom_control", "oom_kill "));
+    /* With swap equal to memory, only the second of these moves. */
+    out->limit_hits = or_zero(bf_read_counter(folder, "memory.failcnt", "")) +
+                      or_zero(bf_read_counter(folder, "memory.memsw.failcnt", ""));
+    out->limit = bf_read_counter(folder, "memory.limit_in_bytes", "");
+    return out->limit >= 0;
+}
+
+static bool read_memory_v2(const char *folder, struct bf_counters *out)
+{
+    BF_BUFFER stat = {0};
+    BF_BUFFER events = {0};
+    load(folder, "memory.stat", &stat);
+    load(folder, "memory.events", &events);
+    out->used = or_zero(number_in(&stat, "anon ")) + or_zero(number_in(&stat, "shmem "));
+    out->peak = or_zero(bf_read_counter(folder, "memory.peak", ""));
+    out->oom_kills = or_zero(number_in(&events, "oom_kill "));
+    out->limit_hits = or_zero(number_in(&events, "oom "));
+    out->limit = bf_read_counter(folder, "memory.max", "");
+    return out->limit >= 0;
+}
+
+/* The limit is read last, so a group that went meanwhile is not taken for one at zero. */
+bool bf_cgroup_read(const struct bf_cgroup *cgroup, struct bf_counters *out)
+{
+    if (!bf_cgroup_read_cpu(cgroup, &out->cpu_seconds))
+        return false;
+    out->cpu_wait_seconds = cpu_wait(cgroup);
+    return bf_cgroup_read_memory(cgroup, out);
+}
+
+bool bf_cgroup_read_memory(const struct bf_cgroup *cgroup, struct bf_counters *out)
+{
+    return cgroup->version == 1 ? read_memory_v1(cgroup->memory, out)
+                                : cgroup->version == 2 && read_memory_v2(cgroup->memory, out);
+}
+
+bool bf_killed_at_own_limit(const struct bf_cgroup *cgroup, const struct bf_counters *before,
+                            const struct bf_counters *now)
+{
+    if (now->limit_hits > before->limit_hits)
+        return true;
+    /* Some kernels never count hits in version 1, which leaves only the peak to go by. */
+    return cgroup->version == 1 && now->limit_hits == 0 &&
+           now->peak >= now->limit - now->limit / 50;
+}

@@ -1,0 +1,160 @@
+/* From an accepted order to a started container. */
+#include "base/blob.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "worker/box/box.h"
+
+#include <unistd.h>
+
+bool bf_template_uses_network(const struct bf_template *template)
+{
+    for (size_t i = 0; i < template->step_count; i++) {
+        if (template->steps[i].network)
+            return true;
+    }
+    return false;
+}
+
+static bool has_copy_mount(const struct bf_template *template)
+{
+    for (size_t i = 0; i < template->mount_count; i++) {
+        if (template->mounts[i].mode == BF_MOUNT_COPY)
+            return true;
+    }
+    return false;
+}
+
+int bf_link_blob(const char *from_blobs, const char *to_blobs, const char *blob, struct bf_err *err)
+{
+    BF_FREE char *from = bf_blob_path(from_blobs, blob);
+    BF_FREE char *to = bf_blob_path(to_blobs, blob);
+    if (bf_blob_touch(to_blobs, blob))
+        return 0;
+    bf_blob_remove(to_blobs, blob);
+    if (link(from, to) < 0 && errno != EEXIST)
+        return bf_fail(err, errno, "link %s", from);
+    bf_blob_touch(to_blobs, blob);
+    return 0;
+}
+
+/* With links of its own, no eviction or collection can take a blob from under a box. */
+static int link_blobs(const struct bf_box *box, struct bf_err *err)
+{
+    const struct bf_template *template = &box->record.template;
+    if (bf_make_folders(box->blobs, 0700, err) < 0)
+        return -1;
+    for (size_t i = 0; i < template->step_count; i++) {
+        const char *blob = bf_step_blob(&template->steps[i], box->record.order.inputs);
+        if (blob != NULL && bf_link_blob(box->boxes->site->blobs, box->blobs, blob, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* The usual places first, since asking the engine costs more and needs the host's /proc. */
+void bf_box_find_cgroup(struct bf_box *box)
+{
+    const struct bf_site *site = box->boxes->site;
+    const char *id = box->record.container;
+    const char *parent = site->config->cgroup_parent;
+    BF_FREE char *plain = bf_format("%s/%s", parent ? parent : "docker", id);
+    BF_FREE char *scope = bf_format("%s/docker-%s.scope", parent ? parent : "system.slice", id);
+    struct bf_cgroup *cgroup = &box->evidence.cgroup;
+    struct bf_container_state state;
+    struct bf_err err;
+    if (bf_cgroup_open(BF_CGROUP_ROOT, plain, cgroup) ||
+        bf_cgroup_open(BF_CGROUP_ROOT, scope, cgroup) ||
+        bf_container_inspect(site->engine, id, false, &state, &err) < 0)
+        return;
+    BF_FREE char *file = bf_format("/proc/%lld/cgroup", (long long)state.pid);
+    BF_BUFFER text = {0};
+    bf_file_read(file, BF_MIB, &text, &err);
+    BF_FREE char *path = bf_cgroup_path(bf_buffer_text(&text), id);
+    if (path != NULL)
+        bf_cgroup_open(BF_CGROUP_ROOT, path, cgroup);
+}
+
+static int create_and_start(struct bf_box *box, bool overlays, struct bf_err *err)
+{
+    const struct bf_site *site = box->boxes->site;
+    BF_JSON *spec = bf_box_spec(box, overlays, err);
+    if (spec == NULL)
+        return -1;
+    BF_FREE char *name = bf_format("boxfleet-%s-%s", site->label.hex, box->key);
+    box->record.container = bf_container_create(site->engine, name, spec, err);
+    if (box->record.container == NULL || bf_box_write_record(box, err) < 0)
+        return -1;
+    return bf_container_start(site->engine, box->record.container, err);
+}
+
+static int make(struct bf_box *box, struct bf_err *err)
+{
+    struct bf_boxes *boxes = box->boxes;
+    bool overlays = !boxes->overlays_fail;
+    if (link_blobs(box, err) < 0)
+        return -1;
+    int status = create_and_start(box, overlays, err);
+    if (status < 0 && overlays && has_copy_mount(&box->record.template) &&
+        strstr(err->msg, "upperdir=") != NULL) {
+        bf_log(BF_WARNING, "each box gets a full copy of its project, as overlays fail: %s",
+               err->msg);
+        BF_FREE char *failed = BF_TAKE(box->record.container);
+        if (failed != NULL && bf_container_remove(boxes->site->engine, failed, err) < 0)
+            return -1;
+        status = create_and_start(box, false, err);
+        boxes->overlays_fail = status == 0;
+    }
+    if (status == 0)
+        bf_box_find_cgroup(box);
+    return status;
+}
+
+/* Someone has removed the image since the cache looked. */
+static void prepare_again(struct bf_box *box)
+{
+    box->supplied_twice = true;
+    bf_steps_close(BF_TAKE(box->steps));
+    bf_supply_doubt_image(box->supply);
+    bf_supply_release(box->supply);
+    bf_record_free(&bf_provisions_shape, &box->record.provisions);
+    bf_box_move(box, BF_BOX_PREPARING);
+    bf_box_prepare(box);
+}
+
+static void made(struct bf_box *box, const struct bf_err *err)
+{
+    if (err != NULL && err->code == BF_EMISSING && box->record.container == NULL &&
+        !box->supplied_twice && box->fault.kind == BF_FAULT_NONE) {
+        prepare_again(box);
+        return;
+    }
+    if (err != NULL)
+        bf_box_fail_for(box, BF_FAULT_ENGINE, err);
+    box->network = bf_template_uses_network(&box->record.template) ? BF_NETWORK_ON : BF_NETWORK_OFF;
+    bf_box_run(box);
+}
+
+static void supplied(void *context, const struct bf_err *err)
+{
+    struct bf_box *box = context;
+    struct bf_err failure;
+    if (err != NULL) {
+        bf_box_fail_for(box, BF_FAULT_IMAGE, err);
+    } else if (bf_box_open_steps(box, &failure) < 0) {
+        bf_box_fail_for(box, BF_FAULT_ENGINE, &failure);
+    } else {
+        box->record.started_at = bf_wall_ms();
+        box->disk.written_then = box->boxes->machine.written_bytes;
+        box->disk.free_at_start = bf_site_free_bytes(box->boxes->site);
+        bf_box_move(box, BF_BOX_MAKING);
+        bf_box_work(box, BF_LANE_MAKE, make, made);
+    }
+}
+
+void bf_box_prepare(struct bf_box *box)
+{
+    struct bf_needs needs = bf_box_needs(box);
+    box->supply =
+        bf_supply_start(box->boxes->parts.cache, &needs, &box->record.provisions, supplied, box);
+}

@@ -1,0 +1,352 @@
+/* A box while its steps run: what worker/steps and the gateway ask of it, and its clients. */
+#include "base/units.h"
+#include "proto/stream.h"
+#include "worker/box/box.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* A job that ends with its client waits so long for the client's stream. */
+enum { CLIENT_PATIENCE_MS = 30000 };
+
+static void go_on_to_step(struct bf_box *box);
+
+static bool is_live(const struct bf_box *box)
+{
+    return box->record.order.ends == BF_ENDS_WITH_TTL;
+}
+
+static int switch_network(struct bf_box *box, struct bf_err *err)
+{
+    return bf_container_set_network(box->boxes->site->engine, box->record.container,
+                                    box->wanted_network == BF_NETWORK_ON, err);
+}
+
+static void switched_network(struct bf_box *box, const struct bf_err *err)
+{
+    box->switching_network = false;
+    if (err != NULL) {
+        /* A box that has died cannot be connected, and that may be its own doing. */
+        if (bf_box_is_up(box) && bf_steps_linked(box->steps))
+            bf_box_fail_for(box, BF_FAULT_ENGINE, err);
+        return;
+    }
+    box->network = box->wanted_network;
+    go_on_to_step(box);
+}
+
+/* Only what runs a program can use the network, so other steps leave it as it is. The first step
+ * is the exception, since the image's entrypoint starts with it. */
+static bool needs_other_network(struct bf_box *box, const struct bf_step *step)
+{
+    const struct bf_template *template = &box->record.template;
+    if (!bf_template_uses_network(template))
+        return false;
+    const struct bf_step *end = template->steps + template->step_count;
+    bool starts_entrypoint = step == template->steps && template->entrypoint;
+    while (starts_entrypoint && step + 1 < end && (step->kind != BF_STEP_RUN || step->probe))
+        step++;
+    if (step->kind != BF_STEP_RUN || step->probe)
+        return false;
+    box->wanted_network = step->network ? BF_NETWORK_ON : BF_NETWORK_OFF;
+    return box->wanted_network != box->network;
+}
+
+static bool needs_secrets(const struct bf_box *box, const struct bf_step *step)
+{
+    return step->kind == BF_STEP_RUN && (cJSON_GetArraySize(step->secret_env) > 0 ||
+                                         cJSON_GetArraySize(box->record.template.secret_env) > 0);
+}
+
+static void go_on_to_step(struct bf_box *box)
+{
+    const struct bf_step *step = box->held_step;
+    if (step == NULL || box->state != BF_BOX_RUNNING || box->switching_network)
+        return;
+    if (!box->has_secrets && needs_secrets(box, step))
+        return;
+    if (!box->held_step_resumed && needs_other_network(box, step)) {
+        box->switching_network = true;
+        bf_box_work(box, BF_LANE_ASK, switch_network, switched_network);
+        return;
+    }
+    box->held_step = NULL;
+    box->step_began_at = bf_monotonic_ms();
+    struct bf_step_result *begun = BF_APPEND(box->result.steps, box->result.step_count);
+    *begun = (struct bf_step_result){.name = bf_strdup(step->name), .end = BF_END_INTERRUPTED};
+    box->progress_pending = true;
+    if (box->session != NULL)
+        bf_session_open_routes(box->session, &step->routes);
+    bf_steps_proceed(box->steps);
+}
+
+static void before_step(void *context, const struct bf_step *step, bool resumed)
+{
+    struct bf_box *box = context;
+    box->evidence.ever_linked |= bf_steps_linked(box->steps);
+    box->held_step = step;
+    box->held_step_resumed = resumed;
+    go_on_to_step(box);
+}
+
+static void go_on_after_step(void *context)
+{
+    struct bf_box *box = context;
+    if (box->state == BF_BOX_RUNNING)
+        bf_steps_proceed(box->steps);
+}
+
+static void after_step(void *context, const struct bf_step *step, struct bf_step_result *result)
+{
+    struct bf_box *box = context;
+    if (box->session != NULL) {
+        const char *broken = bf_session_broken_stream(box->session);
+        if (broken != NULL && step->routes.count > 0 && result->end == BF_END_EXITED)
+            bf_box_fail(box, BF_FAULT_PROVIDER, "%s", broken);
+        bf_session_open_routes(box->session, NULL);
+        bf_steps_stop_clock(box->steps, false);
+    }
+    if (step->kind == BF_STEP_RUN)
+        bf_box_blame_step(box, result);
+    if (box->result.step_count > 0) {
+        struct bf_step_result *last = &box->result.steps[box->result.step_count - 1];
+        bf_record_free(&bf_step_result_shape, last);
+        bf_record_copy(&bf_step_result_shape, result, last);
+    }
+    bf_box_settle_disk(box, step->kind == BF_STEP_RUN, go_on_after_step);
+}
+
+static void found_originals(void *context, const char *folder, const struct bf_err *why_not)
+{
+    struct bf_box *box = context;
+    if (box->steps != NULL)
+        bf_steps_originals(box->steps, folder, why_not);
+}
+
+static void need_originals(void *context, const char *dir, const struct bf_strings *paths)
+{
+    struct bf_box *box = context;
+    bf_supply_originals(box->supply, dir, paths, found_originals, box);
+}
+
+static void relay(void *context, const struct bf_route *route, int fd)
+{
+    struct bf_box *box = context;
+    if (box->session != NULL)
+        bf_session_accept(box->session, route->port, fd);
+    else
+        close(fd);
+}
+
+static void link_lost(void *context)
+{
+    bf_box_lost_link(context);
+}
+
+static void lose_client(void *context)
+{
+    struct bf_box *box = context;
+    if (box->state == BF_BOX_LIVE)
+        bf_box_end(box);
+    else if (!is_live(box))
+        bf_box_fail(box, BF_FAULT_CANCELLED, "its client has gone");
+}
+
+static void streams_changed(void *context, size_t open_streams)
+{
+    struct bf_box *box = context;
+    const struct bf_order *order = &box->record.order;
+    box->open_streams = open_streams;
+    if (order->ends == BF_ENDS_WITH_STEPS || !bf_box_is_up(box))
+        return;
+    if (box->timer == NULL)
+        box->timer = bf_timer_new(box->boxes->site->loop, lose_client, box);
+    if (open_streams > 0)
+        bf_timer_stop(box->timer);
+    else
+        bf_timer_start(box->timer,
+                       is_live(box) ? (uint64_t)(order->ttl_seconds * 1000) : CLIENT_PATIENCE_MS);
+}
+
+/* Its clients have the routes and the network of its last step. */
+static void go_live(struct bf_box *box)
+{
+    const struct bf_template *template = &box->record.template;
+    bf_box_move(box, BF_BOX_LIVE);
+    if (box->session != NULL && template->step_count > 0)
+        bf_session_open_routes(box->session, &template->steps[template->step_count - 1].routes);
+    streams_changed(box, box->open_streams);
+}
+
+static void finished(void *context, struct bf_result *result)
+{
+    struct bf_box *box = context;
+    box->steps_result = result;
+    if (box->state != BF_BOX_RUNNING)
+        return;
+    if (is_live(box) && result->complete && box->fault.kind == BF_FAULT_NONE)
+        go_live(box);
+    else
+        bf_box_end(box);
+}
+
+static void paused(void *context, bool is_paused)
+{
+    struct bf_box *box = context;
+    box->claim.paused = is_paused;
+    bf_box_changed(box);
+}
+
+static const struct bf_steps_hooks hooks = {
+    .before_step = before_step,
+    .after_step = after_step,
+    .need_originals = need_originals,
+    .relay = relay,
+    .link_lost = link_lost,
+    .finished = finished,
+    .streams_changed = streams_changed,
+    .paused = paused,
+};
+
+int bf_box_open_steps(struct bf_box *box, struct bf_err *err)
+{
+    if (box->steps_folder == NULL)
+        box->steps_folder = bf_box_path(box, "steps");
+    box->steps_setup = (struct bf_steps_setup){
+        .loop = box->boxes->site->loop,
+        .folder = box->steps_folder,
+        .blobs = box->blobs,
+        .template = &box->record.template,
+        .image_config = box->record.provisions.image.config,
+        .parameters = box->record.order.parameters,
+        .secrets = box->secrets,
+        .inputs = box->record.order.inputs,
+        .live = is_live(box),
+        .hooks = &hooks,
+        .context = box,
+    };
+    box->steps = bf_steps_open(&box->steps_setup, err);
+    if (box->steps == NULL)
+        return -1;
+    box->link = bf_steps_container(box->steps);
+    return 0;
+}
+
+static void provider_waits(void *owner, bool waiting)
+{
+    struct bf_box *box = owner;
+    bf_steps_stop_clock(box->steps, waiting);
+}
+
+static void over_budget(void *owner, BF_UNUSED const char *detail)
+{
+    struct bf_box *box = owner;
+    bf_steps_end_step(box->steps, BF_END_BUDGET);
+}
+
+static void provider_failed(void *owner, enum bf_fault_kind kind, const char *evidence)
+{
+    bf_box_fail(owner, kind, "%s", evidence);
+}
+
+static void wants_grant(void *owner)
+{
+    struct bf_box *box = owner;
+    box->progress_made++;
+    bf_box_changed(box);
+}
+
+static const struct bf_session_events session_events = {
+    .waiting = provider_waits,
+    .over_budget = over_budget,
+    .fault = provider_failed,
+    .wants_grant = wants_grant,
+};
+
+static void open_session(struct bf_box *box)
+{
+    BF_FREE char *folder = bf_box_path(box, BF_OUTPUT_REQUESTS);
+    struct bf_session_setup setup = {.group = box->record.order.group,
+                                     .routes = box->record.template.routes,
+                                     .route_count = box->record.template.route_count,
+                                     .folder = folder,
+                                     .events = &session_events,
+                                     .owner = box};
+    box->session = bf_session_new(box->boxes->parts.gateway, &setup);
+    if (box->has_secrets)
+        bf_session_set_secrets(box->session, box->secrets);
+    bf_session_allow(box->session, box->allowance);
+}
+
+void bf_box_run(struct bf_box *box)
+{
+    bf_box_move(box, BF_BOX_RUNNING);
+    box->running_since = bf_monotonic_ms();
+    if (box->record.template.route_count > 0)
+        open_session(box);
+    if (box->steps_result != NULL) {
+        finished(box, box->steps_result);
+        return;
+    }
+    if (box->fault.kind != BF_FAULT_NONE) {
+        bf_steps_abort(box->steps, BF_END_INTERRUPTED, box->fault.evidence);
+        return;
+    }
+    bf_box_read_counters(box, false);
+    bf_box_await_link(box);
+    streams_changed(box, 0);
+    bf_box_release_streams(box);
+    go_on_to_step(box);
+}
+
+void bf_box_adopt(struct bf_box *box, const cJSON *secrets)
+{
+    if (box->has_secrets && secrets == NULL)
+        return;
+    if (!box->has_secrets)
+        bf_json_merge(box->secrets, secrets);
+    box->has_secrets = true;
+    if (box->session != NULL)
+        bf_session_set_secrets(box->session, secrets);
+    go_on_to_step(box);
+}
+
+void bf_box_allow(struct bf_box *box, double allowance)
+{
+    box->allowance = allowance;
+    if (box->session != NULL)
+        bf_session_allow(box->session, allowance);
+}
+
+void bf_box_serve(struct bf_box *box, const cJSON *request, int fd)
+{
+    if (box->state < BF_BOX_RUNNING)
+        *BF_APPEND(box->waiting_streams, box->waiting_stream_count) =
+            (struct bf_waiting_stream){cJSON_Duplicate(request, true), fd};
+    else if (box->steps != NULL)
+        bf_steps_stream(box->steps, request, fd);
+    else
+        bf_stream_turn_away(fd, box->result.fault.evidence);
+}
+
+void bf_box_release_streams(struct bf_box *box)
+{
+    for (size_t i = 0; i < box->waiting_stream_count; i++) {
+        BF_JSON *request = box->waiting_streams[i].request;
+        bf_box_serve(box, request, box->waiting_streams[i].fd);
+    }
+    free(BF_TAKE(box->waiting_streams));
+    box->waiting_stream_count = 0;
+}
+
+void bf_stream_turn_away(int fd, const char *why)
+{
+    BF_JSON *error = cJSON_CreateObject();
+    bf_json_set_text(error, "error", bf_stream_error_names[BF_STREAM_ENDED]);
+    bf_json_set_text(error, "message", why != NULL ? why : "the box has ended");
+    BF_FREE char *text = bf_json_print(error);
+    BF_BUFFER frame = {0};
+    bf_stream_add_frame(&frame, BF_FRAME_ERROR, text, strlen(text));
+    send(fd, frame.data, frame.length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    close(fd);
+}

@@ -1,0 +1,149 @@
+/* A box's container, as the engine is asked for it. */
+#include "base/blob_reader.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "worker/box/box.h"
+#include "worker/cache/helper.h"
+
+#include <math.h>
+#include <sys/stat.h>
+
+#define HOST_NAME "box"
+enum { DEFAULT_PROCESSES = 4096, CPU_PERIOD_MICROSECONDS = 100000 };
+
+/* The init needs these to run steps as other users, stop them and move their files. */
+#define INIT_CAPABILITIES "CHOWN DAC_OVERRIDE FOWNER SETUID SETGID KILL"
+/* For tasks that install packages, or run servers such as sshd. */
+#define ROOT_CAPABILITIES "FSETID NET_BIND_SERVICE SYS_CHROOT"
+
+static bool is_plain_uid(const char *user)
+{
+    return user != NULL && user[0] >= '1' && user[0] <= '9' &&
+           user[strspn(user, "0123456789:")] == 0;
+}
+
+static bool may_run_as_root(const struct bf_template *template)
+{
+    for (size_t i = 0; i < template->step_count; i++) {
+        if (template->steps[i].user != NULL && !is_plain_uid(template->steps[i].user))
+            return true;
+    }
+    return !is_plain_uid(template->user);
+}
+
+/* The worker has warned at its start of each limit that the engine cannot enforce. */
+static void set_limits(cJSON *host, const struct bf_limits *limits,
+                       const struct bf_engine_facts *engine)
+{
+    bf_json_set_number(host, "Memory", (double)limits->memory_bytes);
+    bf_json_set_number(host, "MemorySwap", (double)limits->memory_bytes);
+    bf_json_set_number(host, "PidsLimit",
+                       limits->processes > 0 ? (double)limits->processes : DEFAULT_PROCESSES);
+    if (bf_strings_has(&engine->unenforced, "cpu"))
+        return;
+    /* The engine refuses the short form for more CPUs than it has, which a stated budget allows. */
+    if (limits->cpus <= (double)engine->cpus) {
+        bf_json_set_number(host, "NanoCpus", round(fmax(limits->cpus, 0.01) * 1e9));
+    } else {
+        bf_json_set_number(host, "CpuPeriod", CPU_PERIOD_MICROSECONDS);
+        bf_json_set_number(host, "CpuQuota", round(limits->cpus * CPU_PERIOD_MICROSECONDS));
+    }
+}
+
+/* An engine writes no hosts file for a container whose network is disabled. */
+static int set_network(const struct bf_box *box, cJSON *spec, const char *writable,
+                       struct bf_err *err)
+{
+    static const char hosts[] = "127.0.0.1\tlocalhost\n"
+                                "::1\tlocalhost ip6-localhost ip6-loopback\n"
+                                "127.0.1.1\t" HOST_NAME "\n";
+    bf_json_set_text(spec, "Hostname", HOST_NAME);
+    if (bf_template_uses_network(&box->record.template)) {
+        bf_json_set_flag(spec, "NetworkDisabled", false);
+        bf_json_set_text(bf_json_get(spec, "HostConfig"), "NetworkMode", "bridge");
+        return 0;
+    }
+    BF_FREE char *path = bf_path_join(writable, "hosts");
+    if (bf_file_write(path, hosts, strlen(hosts), 0644, err) < 0)
+        return -1;
+    chmod(path, 0644);
+    bf_spec_add_bind(spec, path, "/etc/hosts", false);
+    return 0;
+}
+
+static int add_overlay(cJSON *spec, const char *tree, const char *folder, const char *target,
+                       struct bf_err *err)
+{
+    BF_FREE char *upper = bf_path_join(folder, "upper");
+    BF_FREE char *work = bf_path_join(folder, "work");
+    if (bf_make_folders(upper, 0700, err) < 0 || bf_make_folders(work, 0700, err) < 0)
+        return -1;
+    chmod(upper, 0755);
+    bf_spec_add_overlay(spec, tree, upper, work, target);
+    return 0;
+}
+
+/* For a state folder that cannot hold an overlay, as on another overlay. */
+static int add_plain_copy(const struct bf_box *box, cJSON *spec, const struct bf_mount *mount,
+                          const char *folder, struct bf_err *err)
+{
+    const struct bf_site *site = box->boxes->site;
+    const struct bf_image_facts *image = &box->record.provisions.image;
+    const char *owner = bf_foreign_owner(site, &box->record.template, image);
+    BF_FREE char *copy = bf_path_join(folder, "copy");
+    if (bf_blob_unpack(site->blobs, mount->blob, copy, NULL, err) < 0 ||
+        (owner != NULL && bf_helper_give(site, image->id, owner, copy, err) < 0 &&
+         err->code != BF_EMISSING))
+        return -1;
+    bf_spec_add_bind(spec, copy, mount->path, false);
+    return 0;
+}
+
+static int add_mounts(const struct bf_box *box, cJSON *spec, const char *writable, bool overlays,
+                      struct bf_err *err)
+{
+    const struct bf_template *template = &box->record.template;
+    for (size_t i = 0; i < template->mount_count; i++) {
+        const struct bf_mount *mount = &template->mounts[i];
+        const char *tree = bf_json_text(box->record.provisions.trees, mount->path);
+        BF_FREE char *folder = bf_format("%s/%zu", writable, i);
+        if (mount->blob == NULL)
+            bf_spec_add_bind(spec, mount->host_path, mount->path, mount->mode != BF_MOUNT_THROUGH);
+        else if (mount->mode != BF_MOUNT_COPY)
+            bf_spec_add_bind(spec, tree, mount->path, true);
+        else if ((overlays ? add_overlay(spec, tree, folder, mount->path, err)
+                           : add_plain_copy(box, spec, mount, folder, err)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+cJSON *bf_box_spec(const struct bf_box *box, bool overlays, struct bf_err *err)
+{
+    const struct bf_site *site = box->boxes->site;
+    const struct bf_box_record *record = &box->record;
+    BF_JSON *spec = bf_container_spec(site->engine, record->provisions.image.id, BF_INIT_PATH);
+    bf_spec_add_label(spec, BF_LABEL_WORKER, site->label.hex);
+    bf_spec_add_label(spec, BF_LABEL_GROUP, record->order.group);
+    bf_spec_add_label(spec, BF_LABEL_JOB, record->order.job);
+    bf_spec_add_label(spec, BF_LABEL_ATTEMPT, strrchr(box->key, '.') + 1);
+
+    bf_json_set(spec, "Env", cJSON_CreateStringArray(&box->link.variable, 1));
+    bf_spec_add_bind(spec, site->init, BF_INIT_PATH, true);
+    bf_spec_add_bind(spec, box->link.link_folder, BF_LINK_PATH, true);
+    bf_spec_add_capabilities(spec, INIT_CAPABILITIES);
+    if (may_run_as_root(&record->template))
+        bf_spec_add_capabilities(spec, ROOT_CAPABILITIES);
+
+    cJSON *host = bf_json_get(spec, "HostConfig");
+    set_limits(host, &record->template.limits, bf_engine_facts(site->engine));
+    bf_json_set_text(host, "Runtime", site->config->runtime);
+    bf_json_set_text(host, "CgroupParent", site->config->cgroup_parent);
+
+    BF_FREE char *writable = bf_box_path(box, "writable");
+    if (bf_make_folders(writable, 0700, err) < 0 || set_network(box, spec, writable, err) < 0 ||
+        add_mounts(box, spec, writable, overlays, err) < 0)
+        return NULL;
+    return BF_TAKE(spec);
+}

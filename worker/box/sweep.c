@@ -1,0 +1,108 @@
+/* Removes this worker's containers that no attempt uses: those of a process that was killed, and
+ * those that the engine would not remove at the time. It also notices when the engine is back. */
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "worker/box/box.h"
+
+/* A killed worker's last request may still be making a container when the next one first looks. */
+enum { SOON_MS = 1000, SECOND_SWEEP_MS = 10000, LATER_MS = 5 * 60 * 1000 };
+
+struct sweep {
+    struct bf_boxes *boxes;
+    cJSON *containers;
+    struct bf_strings strays;
+    bool failed;
+    struct bf_err err;
+};
+
+static void end_sweep(void *context)
+{
+    BF_FREE struct sweep *sweep = context;
+    struct bf_boxes *boxes = sweep->boxes;
+    boxes->sweeping = false;
+    if (sweep->failed)
+        bf_log(BF_DEBUG, "%s", sweep->err.msg);
+    if (sweep->failed || !bf_timer_running(boxes->sweep_timer))
+        bf_timer_start(boxes->sweep_timer, sweep->failed          ? SOON_MS
+                                           : ++boxes->sweeps == 1 ? SECOND_SWEEP_MS
+                                                                  : LATER_MS);
+    cJSON_Delete(sweep->containers);
+    bf_strings_free(&sweep->strays);
+    boxes->parts.changed(boxes->parts.context);
+}
+
+static void remove_strays(void *context)
+{
+    struct sweep *sweep = context;
+    for (size_t i = 0; i < sweep->strays.count; i++) {
+        const char *id = sweep->strays.items[i];
+        bf_log(BF_INFO, "removing the stray container %.12s", id);
+        sweep->failed |= bf_container_remove(sweep->boxes->site->engine, id, &sweep->err) < 0;
+    }
+}
+
+static bool is_in_use(struct bf_boxes *boxes, const cJSON *labels)
+{
+    const char *attempt = bf_json_text(labels, BF_LABEL_ATTEMPT);
+    if (attempt == NULL)
+        return bf_same(bf_json_text(labels, BF_LABEL_HELPER), boxes->site->session.hex);
+    const struct bf_box *box =
+        bf_boxes_find(boxes, bf_json_text(labels, BF_LABEL_JOB), strtoll(attempt, NULL, 10));
+    return box != NULL && (box->state <= BF_BOX_STORING || box->removing);
+}
+
+static void listed(void *context)
+{
+    struct sweep *sweep = context;
+    struct bf_boxes *boxes = sweep->boxes;
+    if (!sweep->failed && boxes->engine_down_at != 0) {
+        bf_log(BF_INFO, "the container engine answers again");
+        boxes->engine_down_at = 0;
+    }
+    const cJSON *container = NULL;
+    cJSON_ArrayForEach(container, sweep->containers) {
+        const cJSON *labels = bf_json_get(container, "Labels");
+        const char *id = bf_json_text(container, "Id");
+        if (id != NULL && bf_same(bf_json_text(labels, BF_LABEL_WORKER), boxes->site->label.hex) &&
+            !is_in_use(boxes, labels))
+            bf_strings_add(&sweep->strays, id);
+    }
+    bf_lane_add(&boxes->site->lanes[BF_LANE_REMOVE], remove_strays, end_sweep, sweep);
+}
+
+static void list(void *context)
+{
+    struct sweep *sweep = context;
+    const struct bf_site *site = sweep->boxes->site;
+    sweep->containers =
+        bf_container_list(site->engine, BF_LABEL_WORKER, site->label.hex, &sweep->err);
+    sweep->failed = sweep->containers == NULL;
+}
+
+void bf_boxes_sweep(void *context)
+{
+    struct bf_boxes *boxes = context;
+    if (boxes->sweeping) {
+        bf_boxes_sweep_soon(boxes);
+        return;
+    }
+    boxes->sweeping = true;
+    struct sweep *sweep = BF_NEW(struct sweep);
+    sweep->boxes = boxes;
+    bf_lane_add(&boxes->site->lanes[BF_LANE_ASK], list, listed, sweep);
+}
+
+void bf_boxes_sweep_soon(struct bf_boxes *boxes)
+{
+    bf_timer_start(boxes->sweep_timer, SOON_MS);
+}
+
+void bf_boxes_engine_failed(struct bf_boxes *boxes)
+{
+    if (boxes->engine_down_at != 0)
+        return;
+    bf_log(BF_WARNING, "the container engine does not answer");
+    boxes->engine_down_at = bf_monotonic_ms();
+    bf_boxes_sweep_soon(boxes);
+}

@@ -1,0 +1,126 @@
+/* The cache as a whole: its budget, and what goes when space is needed. */
+#include "base/units.h"
+#include "worker/cache/item.h"
+
+/* Below this much free space, whatever is idle goes, whoever filled the disk. */
+#define SPARE_DISK_BYTES (2 * BF_GIB)
+enum { REFUSAL_PAUSE_MS = 60000 };
+
+static void trim(void *context)
+{
+    bf_cache_trim(context);
+}
+
+struct bf_cache *bf_cache_open(struct bf_site *site, struct bf_trash *trash,
+                               const struct bf_cache_events *events, void *context)
+{
+    struct bf_cache *cache = BF_NEW(struct bf_cache);
+    *cache = (struct bf_cache){.site = site, .trash = trash, .events = events, .context = context};
+    bf_items_load(cache);
+    cache->budget = site->config->disk_bytes > 0 ? site->config->disk_bytes
+                                                 : bf_site_free_bytes(site) / 2 + cache->bytes / 2;
+    cache->trim_timer = bf_timer_new(site->loop, trim, cache);
+    /* Hints for queued jobs come first. */
+    bf_timer_start(cache->trim_timer, 2000);
+    return cache;
+}
+
+void bf_cache_close(struct bf_cache *cache)
+{
+    while (cache->items != NULL)
+        bf_item_free(cache->items);
+    bf_timer_free(cache->trim_timer);
+    free(cache);
+}
+
+bool bf_cache_evicting(const struct bf_cache *cache)
+{
+    return cache->evicting;
+}
+
+bool bf_cache_busy(const struct bf_cache *cache)
+{
+    return cache->busy > 0;
+}
+
+int64_t bf_cache_bytes_fetched(const struct bf_cache *cache)
+{
+    return cache->bytes_fetched;
+}
+
+void bf_cache_holdings(const struct bf_cache *cache, struct bf_strings *names)
+{
+    for (const struct bf_item *item = cache->items; item != NULL; item = item->hh.next) {
+        if (item->state == BF_ITEM_READY)
+            bf_strings_extend(names, &item->entry.known_as);
+    }
+}
+
+bool bf_cache_has_spare_room(const struct bf_cache *cache)
+{
+    return cache->bytes < cache->budget / 4 * 3 &&
+           bf_site_free_bytes(cache->site) > 4 * SPARE_DISK_BYTES;
+}
+
+static bool is_idle(const struct bf_item *item)
+{
+    return item->state == BF_ITEM_READY && item->pins == NULL;
+}
+
+static bool goes_before(const struct bf_item *item, const struct bf_item *other, int64_t now)
+{
+    if (other == NULL)
+        return true;
+    if ((item->wanted_until > now) != (other->wanted_until > now))
+        return other->wanted_until > now;
+    return item->used_at < other->used_at;
+}
+
+static struct bf_item *choose_victim(const struct bf_cache *cache)
+{
+    int64_t now = bf_monotonic_ms();
+    size_t idle[BF_ITEM_TYPES] = {0};
+    struct bf_item *oldest[BF_ITEM_TYPES] = {0};
+    struct bf_item *oldest_with_bytes = NULL;
+    for (struct bf_item *item = cache->items; item != NULL; item = item->hh.next) {
+        if (!is_idle(item) || (item->refused_at != 0 && now < item->refused_at + REFUSAL_PAUSE_MS))
+            continue;
+        if (item->unwanted)
+            return item;
+        idle[item->type]++;
+        if (goes_before(item, oldest[item->type], now))
+            oldest[item->type] = item;
+        if (item->counted_bytes > 0 && goes_before(item, oldest_with_bytes, now))
+            oldest_with_bytes = item;
+    }
+    if (oldest_with_bytes != NULL &&
+        (cache->bytes > cache->budget || bf_site_free_bytes(cache->site) < SPARE_DISK_BYTES))
+        return oldest_with_bytes;
+    for (size_t type = 0; type < BF_ITEM_TYPES; type++) {
+        if (idle[type] > bf_item_kinds[type]->max_idle)
+            return oldest[type];
+    }
+    return NULL;
+}
+
+/* One at a time, since each changes how much is free. */
+void bf_cache_trim(struct bf_cache *cache)
+{
+    struct bf_item *victim = cache->evicting ? NULL : choose_victim(cache);
+    if (victim != NULL)
+        bf_item_evict(victim);
+}
+
+int64_t bf_cache_clear(struct bf_cache *cache, bool with_images)
+{
+    int64_t bytes = 0;
+    for (struct bf_item *item = cache->items; item != NULL; item = item->hh.next) {
+        if (is_idle(item) && (with_images || item->type != BF_ITEM_IMAGE)) {
+            item->unwanted = true;
+            item->refused_at = 0;
+            bytes += item->counted_bytes;
+        }
+    }
+    bf_cache_trim(cache);
+    return bytes;
+}

@@ -1,0 +1,74 @@
+#include "worker/cache/helper.h"
+
+#include "base/files.h"
+#include "base/log.h"
+#include "worker/engine/containers.h"
+#include "worker/engine/images.h"
+#include "worker/steps/steps.h"
+
+#include <unistd.h>
+
+#define CHORE_FOLDER "/boxfleet/chore"
+
+enum { CHORE_UNKNOWN_USER = 2 };
+
+static cJSON *helper_spec(const struct bf_site *site, const char *image)
+{
+    cJSON *spec = bf_container_spec(site->engine, image, BF_INIT_PATH);
+    bf_spec_add_label(spec, BF_LABEL_WORKER, site->label.hex);
+    bf_spec_add_label(spec, BF_LABEL_HELPER, site->session.hex);
+    return spec;
+}
+
+char *bf_helper_create(const struct bf_site *site, const char *image, struct bf_err *err)
+{
+    BF_JSON *spec = helper_spec(site, image);
+    return bf_container_create(site->engine, NULL, spec, err);
+}
+
+/* worker/init/chore.h has the arguments. */
+static int run_chore(const struct bf_site *site, const char *image, const char *folder,
+                     const char *const *arguments, int argument_count, struct bf_err *err)
+{
+    BF_JSON *spec = helper_spec(site, image);
+    bf_json_set(spec, "Cmd", cJSON_CreateStringArray(arguments, argument_count));
+    bf_spec_add_capabilities(spec, "CHOWN DAC_OVERRIDE FOWNER");
+    bf_spec_add_bind(spec, site->init, BF_INIT_PATH, true);
+    bf_spec_add_bind(spec, folder, CHORE_FOLDER, false);
+    BF_FREE char *id = bf_container_create(site->engine, NULL, spec, err);
+    if (id == NULL)
+        return -1;
+    int code = bf_container_start(site->engine, id, err);
+    if (code == 0)
+        code = bf_container_wait(site->engine, id, err);
+    struct bf_err not_removed;
+    if (bf_container_remove(site->engine, id, &not_removed) < 0)
+        bf_log(BF_WARNING, "%s", not_removed.msg);
+    if (code > 0)
+        return bf_fail(err, code == CHORE_UNKNOWN_USER ? BF_EMISSING : BF_EFAILED,
+                       "the chore \"%s\" on %s exited with %d", arguments[0], folder, code);
+    return code;
+}
+
+int bf_helper_give(const struct bf_site *site, const char *image, const char *user,
+                   const char *folder, struct bf_err *err)
+{
+    return run_chore(site, image, folder, (const char *[]){"own", user, CHORE_FOLDER}, 3, err);
+}
+
+/* The init needs nothing of an image, so an empty one is made for the while. */
+int bf_helper_empty(const struct bf_site *site, const char *folder, struct bf_err *err)
+{
+    static const char empty_tarball[1024];
+    BF_FREE char *tarball = bf_path_join(site->folder, "empty.tar");
+    BF_FREE char *image = bf_format("boxfleet-chore:%s", site->label.hex);
+    if (bf_file_write(tarball, empty_tarball, sizeof empty_tarball, 0600, err) < 0 ||
+        bf_engine_import_image(site->engine, image, tarball, NULL, err) < 0)
+        return -1;
+    unlink(tarball);
+    int status = run_chore(site, image, folder, (const char *[]){"empty", CHORE_FOLDER}, 2, err);
+    struct bf_err not_removed;
+    if (bf_engine_remove_image(site->engine, image, &not_removed) < 0)
+        bf_log(BF_WARNING, "remove image %s: %s", image, not_removed.msg);
+    return status;
+}

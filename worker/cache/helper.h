@@ -1,0 +1,12 @@
+/* Short-lived containers that work for the worker itself. Every call blocks. */
+#pragma once
+
+#include "worker/site.h"
+
+/* A container of the image that is never started, to read its files. The caller removes it. */
+char *bf_helper_create(const struct bf_site *site, const char *image, struct bf_err *err);
+/* Gives all under folder to a user of the image. An unknown user is BF_EMISSING. */
+int bf_helper_give(const struct bf_site *site, const char *image, const char *user,
+                   const char *folder, struct bf_err *err);
+/* Removes all under folder, whoever owns it. */
+int bf_helper_empty(const struct bf_site *site, const char *folder, struct bf_err *err);

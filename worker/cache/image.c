@@ -1,0 +1,253 @@
+/* Has an image: the engine's own, one that travels as blobs, a pull, or else a build. Only names
+ * that we made are ever removed, and only while they still mean the image that we gave them to. */
+#include "worker/cache/image.h"
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/text.h"
+
+#include <errno.h>
+
+#define OWN_REPOSITORY "boxfleet-image:"
+
+enum { FIRST_PAUSE_SECONDS = 1, LONGEST_PAUSE_SECONDS = 120, PATIENCE_SECONDS = 6 * 3600 };
+
+static char *tag_for(const char *text)
+{
+    return bf_format(OWN_REPOSITORY "%.32s", bf_sha256(text, strlen(text)).hex);
+}
+
+/* Podman puts "localhost/" before a name. */
+static bool is_our_tag(const char *name)
+{
+    return bf_starts_with(bf_path_name(name), OWN_REPOSITORY);
+}
+
+static bool can_build(const struct bf_image *image)
+{
+    return image->context != NULL || image->dockerfile != NULL;
+}
+
+static bool on_a_fleet(const struct bf_item *item)
+{
+    return !item->cache->site->config->local;
+}
+
+char *bf_image_build_tag(const struct bf_item *item)
+{
+    const struct bf_wish *wish = &item->wish;
+    BF_FREE char *recipe = bf_format("%s\n%s\n%s\n%s", bf_engine_facts(item->engine)->arch,
+                                     wish->image_id ? wish->image_id : "",
+                                     wish->image.context ? wish->image.context : "",
+                                     wish->image.dockerfile ? wish->image.dockerfile : "");
+    return tag_for(recipe);
+}
+
+static int inspect(struct bf_item *item, const char *name)
+{
+    struct bf_image_facts facts;
+    if (bf_engine_inspect_image(item->engine, name, &facts, &item->err) < 0)
+        return -1;
+    bf_record_free(&bf_image_facts_shape, &item->image);
+    item->image = facts;
+    return 0;
+}
+
+/* Whether boxfleet made this very image, and not only one that it starts from. */
+static bool is_our_making(const struct bf_image_facts *image)
+{
+    for (size_t i = 0; i < image->tags.count; i++) {
+        if (is_our_tag(image->tags.items[i]))
+            return true;
+    }
+    return false;
+}
+
+/* Takes note that `name`, which we just made, is ours to remove. */
+static int own(struct bf_item *item, const char *name)
+{
+    if (inspect(item, name) < 0)
+        return -1;
+    if (!bf_strings_has(&item->entry.own_names, name))
+        bf_strings_add(&item->entry.own_names, name);
+    bf_replace(&item->entry.image_id, item->image.id);
+    item->entry.bytes = item->image.bytes;
+    return bf_item_save(item, &item->err);
+}
+
+/* Gives item->image its public name too, unless a user's image has that. */
+static int add_name(struct bf_item *item)
+{
+    const char *name = item->wish.image.name;
+    if (name == NULL || strchr(name, '@') != NULL)
+        return 0;
+    struct bf_image_facts holder;
+    if (bf_engine_inspect_image(item->engine, name, &holder, &item->err) == 0) {
+        bool may_move = is_our_making(&holder) && !bf_same(holder.id, item->image.id);
+        bf_record_free(&bf_image_facts_shape, &holder);
+        if (!may_move)
+            return 0;
+    }
+    if (bf_engine_tag_image(item->engine, item->image.id, name, &item->err) < 0)
+        return -1;
+    return own(item, name);
+}
+
+static int find_travelled(struct bf_item *item, const struct bf_image *image)
+{
+    BF_FREE char *tag = tag_for(image->config);
+    BF_FREE char *id = bf_format("sha256:%s", bf_sha256(image->config, strlen(image->config)).hex);
+    return inspect(item, id) == 0 ? 0 : inspect(item, tag);
+}
+
+static int load_layers(struct bf_item *item, const struct bf_image *image, const char *blobs,
+                       const char *tag, size_t held)
+{
+    for (size_t i = held; i < image->layers.count; i++) {
+        if (!bf_is_digest(image->layers.items[i]))
+            return bf_fail(&item->err, BF_EINPUT, "a layer of the image is no blob");
+        if (bf_item_fetch_blob(item, blobs, image->layers.items[i]) < 0)
+            return -1;
+    }
+    return bf_engine_load_image(item->engine, image, held, blobs, tag, &item->err);
+}
+
+int bf_image_receive(struct bf_item *item, const struct bf_image *image, const char *blobs)
+{
+    if (find_travelled(item, image) == 0)
+        return 0;
+    BF_FREE char *tag = tag_for(image->config);
+    size_t held = 0;
+    if (bf_engine_held_layers(item->engine, image, &held, &item->err) < 0)
+        return -1;
+    /* An engine that stores images in containerd wants every layer. */
+    if (load_layers(item, image, blobs, tag, held) < 0 &&
+        (held == 0 || item->err.code == EINTR || load_layers(item, image, blobs, tag, 0) < 0))
+        return -1;
+    return own(item, tag);
+}
+
+/* With no tag it pulls. A registry's 429 is waited out, since no other try would fare better. */
+static int pull_or_build(struct bf_item *item, const char *blobs, const char *tag)
+{
+    const struct bf_wish *wish = &item->wish;
+    int pause = FIRST_PAUSE_SECONDS;
+    for (int waited = 0;; waited += pause, pause += pause < LONGEST_PAUSE_SECONDS ? pause : 0) {
+        int status = tag == NULL ? bf_engine_pull_image(item->engine, &wish->image, wish->secrets,
+                                                        &item->err)
+                                 : bf_engine_build_image(item->engine, &wish->image, blobs, tag,
+                                                         wish->secrets, &item->err);
+        if (status == 0)
+            return own(item, tag != NULL ? tag : wish->image.name);
+        if (item->err.code != EAGAIN || waited >= PATIENCE_SECONDS)
+            return -1;
+        bf_log(BF_WARNING, "%s; trying again in %d s", item->err.msg, pause);
+        if (bf_engine_sleep(item->engine, pause, &item->err) < 0)
+            return -1;
+    }
+}
+
+int bf_image_build(struct bf_item *item, const char *blobs)
+{
+    const char *context = item->wish.image.context;
+    BF_FREE char *tag = bf_image_build_tag(item);
+    if (inspect(item, tag) == 0)
+        return 0;
+    if (context != NULL && bf_item_fetch_blob(item, blobs, context) < 0)
+        return -1;
+    bf_log(BF_INFO, "building %s", tag);
+    return pull_or_build(item, blobs, tag);
+}
+
+static void note_names(struct bf_item *item)
+{
+    const struct bf_image *image = &item->wish.image;
+    bf_strings_free(&item->entry.known_as);
+    if (image->name != NULL)
+        bf_strings_add(&item->entry.known_as, image->name);
+    if (image->context != NULL)
+        bf_strings_add(&item->entry.known_as, image->context);
+    bf_strings_extend(&item->entry.known_as, &image->layers);
+}
+
+static int find_image(struct bf_item *item)
+{
+    const struct bf_image *image = &item->wish.image;
+    note_names(item);
+    if (image->config != NULL)
+        return find_travelled(item, image) < 0 ? -1 : item->wish.is_base ? add_name(item) : 0;
+    if (image->name != NULL) {
+        int status = inspect(item, image->name);
+        /* A name that we gave may be on a build of an older context. */
+        if (status == 0 && !(can_build(image) && is_our_making(&item->image)))
+            return 0;
+        if (status < 0 && item->err.code != BF_EMISSING)
+            return -1;
+    }
+    if (!can_build(image) || on_a_fleet(item))
+        return bf_fail(&item->err, BF_EMISSING, "the engine lacks the image");
+    BF_FREE char *tag = bf_image_build_tag(item);
+    return inspect(item, tag) < 0 ? -1 : add_name(item);
+}
+
+static int fetch_into(struct bf_item *item, const char *blobs)
+{
+    const struct bf_image *image = &item->wish.image;
+    if (image->config != NULL)
+        return bf_image_receive(item, image, blobs) < 0 ? -1
+               : item->wish.is_base                     ? add_name(item)
+                                                        : 0;
+    /* If the name is there by now, it is one that we gave, so no registry had it. */
+    if (image->name != NULL && (!can_build(image) || inspect(item, image->name) < 0)) {
+        bf_log(BF_INFO, "pulling %s", image->name);
+        if (pull_or_build(item, blobs, NULL) == 0)
+            return 0;
+        if (!can_build(image) || item->err.code == EINTR)
+            return -1;
+        bf_log(BF_INFO, "%s", item->err.msg);
+    }
+    int status = on_a_fleet(item) ? bf_image_share(item, blobs) : bf_image_build(item, blobs);
+    return status < 0 ? -1 : add_name(item);
+}
+
+/* Contexts and layers are of no use once the engine has the image, so they are not kept. */
+static int fetch_image(struct bf_item *item)
+{
+    const struct bf_site *site = item->cache->site;
+    if (site->config->scheduler_blobs != NULL)
+        return fetch_into(item, site->blobs);
+    BF_FREE char *blobs = bf_format("%s/trees/incoming.%s", site->folder, item->key);
+    int status = fetch_into(item, blobs);
+    struct bf_err err;
+    if (bf_remove_tree(blobs, &err) < 0)
+        bf_log(BF_WARNING, "%s", err.msg);
+    return status;
+}
+
+static int evict_image(struct bf_item *item)
+{
+    struct bf_engine *engine = item->cache->site->engine;
+    for (size_t i = item->entry.own_names.count; i-- > 0;) {
+        const char *name = item->entry.own_names.items[i];
+        struct bf_image_facts now;
+        if (bf_engine_inspect_image(engine, name, &now, &item->err) < 0) {
+            if (item->err.code == BF_EMISSING)
+                continue;
+            return -1;
+        }
+        bool still_ours = bf_same(now.id, item->entry.image_id) || is_our_tag(name);
+        bf_record_free(&bf_image_facts_shape, &now);
+        if (still_ours && bf_engine_remove_image(engine, name, &item->err) < 0)
+            return -1;
+        if (still_ours)
+            bf_log(BF_INFO, "removed image %s to make room", name);
+    }
+    return 0;
+}
+
+const struct bf_item_kind bf_image_kind = {.prefix = "image",
+                                           .max_idle = 2000,
+                                           .find = find_image,
+                                           .lane = BF_LANE_IMAGES,
+                                           .fetch = fetch_image,
+                                           .evict = evict_image};

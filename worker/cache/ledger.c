@@ -1,0 +1,123 @@
+/* The cache's memory from one process to the next. */
+#include "base/blob.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "worker/cache/item.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const struct bf_field entry_fields[] = {
+    BF_FIELD(bf_item_entry, bytes, BF_INTEGER),
+    BF_FIELD(bf_item_entry, known_as, BF_TEXTS),
+    BF_FIELD(bf_item_entry, image_id, BF_TEXT),
+    BF_FIELD(bf_item_entry, own_names, BF_TEXTS),
+};
+const struct bf_shape bf_item_entry_shape = BF_SHAPE(bf_item_entry, entry_fields);
+
+static char *entry_path(const struct bf_item *item)
+{
+    return bf_site_path(item->cache->site, "ledger", item->key);
+}
+
+int bf_item_save(const struct bf_item *item, struct bf_err *err)
+{
+    BF_FREE char *path = entry_path(item);
+    BF_FREE char *text = bf_record_print(&bf_item_entry_shape, &item->entry);
+    return bf_file_write(path, text, strlen(text), 0600, err);
+}
+
+void bf_item_erase(const struct bf_item *item)
+{
+    BF_FREE char *path = entry_path(item);
+    unlink(path);
+}
+
+void bf_item_touch(const struct bf_item *item)
+{
+    BF_FREE char *path = entry_path(item);
+    utimensat(AT_FDCWD, path, NULL, 0);
+}
+
+/* Trees are never synced, so after a power cut they could hold anything. */
+static bool machine_has_restarted(const struct bf_site *site)
+{
+    BF_FREE char *path = bf_path_join(site->folder, "boot");
+    BF_BUFFER now = {0};
+    BF_BUFFER before = {0};
+    struct bf_err ignored;
+    bf_file_read("/proc/sys/kernel/random/boot_id", BF_KIB, &now, &ignored);
+    bf_file_read(path, BF_KIB, &before, &ignored);
+    if (bf_same(bf_buffer_text(&now), bf_buffer_text(&before)))
+        return false;
+    bf_file_write(path, now.data, now.length, 0600, &ignored);
+    return true;
+}
+
+static void load_entry(struct bf_cache *cache, const char *key, bool trust_trees)
+{
+    BF_FREE char *path = bf_site_path(cache->site, "ledger", key);
+    BF_FREE char *prefix = bf_strndup(key, strcspn(key, "."));
+    enum bf_item_type type = 0;
+    while (type < BF_ITEM_TYPES && !bf_same(bf_item_kinds[type]->prefix, prefix))
+        type++;
+    BF_BUFFER text = {0};
+    struct bf_item_entry entry;
+    struct stat status;
+    struct bf_err err;
+    if (type == BF_ITEM_TYPES || bf_same(key, prefix) || (type != BF_ITEM_IMAGE && !trust_trees) ||
+        stat(path, &status) < 0 || bf_file_read(path, BF_MIB, &text, &err) < 0 ||
+        bf_record_parse(&bf_item_entry_shape, bf_buffer_text(&text), &entry, &err) < 0) {
+        unlink(path);
+        return;
+    }
+    struct bf_item *item = bf_item_find(cache, type, key + strlen(prefix) + 1);
+    item->entry = entry;
+    item->state = BF_ITEM_READY;
+    item->used_at = (int64_t)status.st_mtime * 1000;
+    bf_item_count(item);
+}
+
+static void load_blob(void *context, const struct bf_stored_blob *blob)
+{
+    struct bf_item *item = bf_item_find(context, BF_ITEM_BLOB, blob->name.hex);
+    item->entry.bytes = blob->file_bytes;
+    item->state = BF_ITEM_READY;
+    item->used_at = blob->used_at;
+    bf_item_count(item);
+}
+
+static void list_part(const struct bf_site *site, const char *part, struct bf_strings *names)
+{
+    BF_FREE char *folder = bf_path_join(site->folder, part);
+    struct bf_err err;
+    if (bf_list_folder(folder, names, &err) < 0)
+        bf_log(BF_WARNING, "%s", err.msg);
+}
+
+void bf_items_load(struct bf_cache *cache)
+{
+    const struct bf_site *site = cache->site;
+    bool trust_trees = !machine_has_restarted(site);
+    BF_STRINGS keys = {0};
+    list_part(site, "ledger", &keys);
+    for (size_t i = 0; i < keys.count; i++)
+        load_entry(cache, keys.items[i], trust_trees);
+
+    BF_STRINGS trees = {0};
+    list_part(site, "trees", &trees);
+    for (size_t i = 0; i < trees.count; i++) {
+        struct bf_item *item = NULL;
+        HASH_FIND_STR(cache->items, trees.items[i], item);
+        BF_FREE char *path = bf_site_path(site, "trees", trees.items[i]);
+        if (item == NULL)
+            bf_trash_put(site, path);
+    }
+    struct bf_err err;
+    if (site->config->scheduler_blobs == NULL &&
+        bf_blob_list(site->blobs, load_blob, cache, &err) < 0)
+        bf_log(BF_WARNING, "%s", err.msg);
+}

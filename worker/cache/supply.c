@@ -1,0 +1,427 @@
+/* One box's hold on the cache. It goes in stages, since each needs what the one before it found. */
+#include "base/files.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "worker/cache/item.h"
+
+#include <unistd.h>
+#include <utlist.h>
+
+enum { HINT_LASTS_MS = 30 * 60 * 1000, MAX_HINTS_FETCHING = 2 };
+
+enum stage { STAGE_BASE, STAGE_IMAGE, STAGE_TREES, STAGE_DONE, STAGE_ORIGINALS };
+
+struct originals_search {
+    char *dir;
+    struct bf_strings paths;
+    struct bf_item *item;
+    char *folder; /* the item's */
+    char *image;
+    char *found;
+    int64_t bytes;
+    bf_originals_done *done;
+    void *context;
+    bool on_thread;
+};
+
+struct bf_supply {
+    struct bf_cache *cache;
+    struct bf_needs needs;
+    struct bf_provisions *provisions;
+    bf_supply_done *done;
+    void *context;
+    bool is_hint;
+    bool may_fetch;
+    bool released;
+
+    enum stage stage; /* the next */
+    struct bf_timer *turn;
+    struct bf_pin *pins;
+    size_t awaited;
+    bool failed;
+    struct bf_err err;
+    struct bf_item *image_item;
+    struct originals_search search;
+};
+
+/* A hint owns what a box's supply borrows. */
+struct bf_hint {
+    struct bf_supply *supply;
+    char *group;
+    struct bf_template template;
+    cJSON *secrets;
+    struct bf_provisions provisions;
+    struct bf_hint *next;
+};
+
+static const struct bf_field provisions_fields[] = {
+    BF_FIELD_OF(bf_provisions, image, BF_RECORD, &bf_image_facts_shape),
+    BF_FIELD(bf_provisions, trees, BF_MAP),
+    BF_FIELD(bf_provisions, originals, BF_MAP),
+};
+const struct bf_shape bf_provisions_shape = BF_SHAPE(bf_provisions, provisions_fields);
+
+static void take_image(struct bf_supply *supply, const struct bf_item *item)
+{
+    if (item->type != BF_ITEM_IMAGE)
+        return;
+    bf_record_free(&bf_image_facts_shape, &supply->provisions->image);
+    bf_record_copy(&bf_image_facts_shape, &item->image, &supply->provisions->image);
+}
+
+static void settled(struct bf_pin *pin, const struct bf_err *err)
+{
+    struct bf_supply *supply = pin->owner;
+    if (err == NULL) {
+        take_image(supply, pin->item);
+    } else if (!supply->failed) {
+        supply->failed = true;
+        supply->err = *err;
+    }
+    if (--supply->awaited == 0 || supply->failed)
+        bf_timer_start(supply->turn, 0);
+}
+
+static struct bf_pin *hold(struct bf_supply *supply, enum bf_item_type type, const char *name)
+{
+    struct bf_pin *pin = BF_NEW(struct bf_pin);
+    pin->owner = supply;
+    LL_PREPEND2(supply->pins, pin, sibling);
+    bf_item_pin(bf_item_find(supply->cache, type, name), pin);
+    return pin;
+}
+
+static struct bf_item *want(struct bf_supply *supply, enum bf_item_type type, const char *name,
+                            struct bf_wish wish)
+{
+    struct bf_pin *pin = hold(supply, type, name);
+    struct bf_item *item = pin->item;
+    if (supply->is_hint)
+        item->wanted_until = bf_monotonic_ms() + HINT_LASTS_MS;
+    if (bf_item_is_fresh(item, supply->needs.group)) {
+        take_image(supply, item);
+    } else if (!supply->may_fetch) {
+        supply->failed = true;
+    } else {
+        wish.group = (char *)supply->needs.group;
+        pin->settled = settled;
+        supply->awaited++;
+        bf_item_fetch(item, &wish);
+    }
+    return item;
+}
+
+static bool names_an_image(const struct bf_image *image)
+{
+    return image->name != NULL || image->context != NULL || image->dockerfile != NULL ||
+           image->config != NULL;
+}
+
+static struct bf_item *want_image(struct bf_supply *supply, const struct bf_image *image,
+                                  bool is_base)
+{
+    struct bf_wish wish = {
+        .image = *image, .image_id = supply->provisions->image.id, .is_base = is_base};
+    /* The same image, whatever the time allowed. */
+    wish.image.timeout_seconds = 0;
+    wish.is_base = is_base && image->config != NULL;
+    BF_FREE char *text = bf_record_print(&bf_wish_shape, &wish);
+    wish.image.timeout_seconds = image->timeout_seconds;
+    wish.secrets = (cJSON *)supply->needs.secrets;
+    return want(supply, BF_ITEM_IMAGE, bf_sha256(text, strlen(text)).hex, wish);
+}
+
+static void want_blob(struct bf_supply *supply, const char *blob)
+{
+    if (blob != NULL && supply->cache->site->config->scheduler_blobs == NULL)
+        want(supply, BF_ITEM_BLOB, blob, (struct bf_wish){.blob = (char *)blob});
+}
+
+static void want_blobs(struct bf_supply *supply)
+{
+    const struct bf_template *template = supply->needs.template;
+    for (size_t i = 0; i < template->mount_count; i++)
+        want_blob(supply, template->mounts[i].blob);
+    for (size_t i = 0; i < template->step_count; i++)
+        want_blob(supply, bf_step_blob(&template->steps[i], supply->needs.inputs));
+}
+
+const char *bf_foreign_owner(const struct bf_site *site, const struct bf_template *template,
+                             const struct bf_image_facts *image)
+{
+    const char *user = template->user != NULL ? template->user : image->user;
+    if (user == NULL)
+        user = "0";
+    BF_FREE char *name = bf_strndup(user, strcspn(user, ":"));
+    bool rootless = bf_engine_facts(site->engine)->rootless;
+    BF_FREE char *ours = bf_format("%u", rootless ? 0 : (unsigned)geteuid());
+    return bf_same(bf_same(name, "root") ? "0" : name, ours) ? NULL : user;
+}
+
+static char *want_tree(struct bf_supply *supply, const struct bf_mount *mount, const char *owner)
+{
+    struct bf_wish wish = {.blob = mount->blob,
+                           .owner = (char *)owner,
+                           .read_only = mount->mode == BF_MOUNT_READ_ONLY};
+    /* A name means a different uid in each image. */
+    if (owner != NULL && owner[strspn(owner, "0123456789:")] != '\0')
+        wish.image_id = supply->provisions->image.id;
+    BF_FREE char *text = bf_record_print(&bf_wish_shape, &wish);
+    BF_FREE char *name = bf_format("%.32s", bf_sha256(text, strlen(text)).hex);
+    wish.image_id = supply->provisions->image.id;
+    return bf_item_folder(want(supply, BF_ITEM_TREE, name, wish));
+}
+
+static void want_trees(struct bf_supply *supply)
+{
+    const struct bf_template *template = supply->needs.template;
+    struct bf_provisions *provisions = supply->provisions;
+    provisions->trees = cJSON_CreateObject();
+    provisions->originals = cJSON_CreateObject();
+    for (size_t i = 0; i < template->mount_count; i++) {
+        const struct bf_mount *mount = &template->mounts[i];
+        if (mount->blob == NULL)
+            continue;
+        bool copy = mount->mode == BF_MOUNT_COPY;
+        const char *owner =
+            copy ? bf_foreign_owner(supply->cache->site, template, &provisions->image) : NULL;
+        BF_FREE char *tree = want_tree(supply, mount, owner);
+        BF_FREE char *own = owner != NULL && geteuid() != 0 ? want_tree(supply, mount, NULL) : NULL;
+        bf_json_set_text(provisions->trees, mount->path, tree);
+        if (copy)
+            bf_json_set_text(provisions->originals, mount->path, own != NULL ? own : tree);
+    }
+}
+
+static void search_image(void *context)
+{
+    struct bf_supply *supply = context;
+    struct originals_search *search = &supply->search;
+    search->found = bf_originals_fetch(supply->cache->site, search->image, search->dir,
+                                       &search->paths, search->folder, &supply->err);
+    bool is_whole = search->found != NULL && bf_ends_with(search->found, "/whole");
+    /* Walking it is slow, so the large kind is measured only once. */
+    if (!is_whole || search->bytes < BF_MIB)
+        search->bytes = bf_tree_bytes(search->folder);
+}
+
+static void searched_image(void *context)
+{
+    struct bf_supply *supply = context;
+    struct originals_search *search = &supply->search;
+    struct bf_cache *cache = supply->cache;
+    search->on_thread = false;
+    cache->busy--;
+    struct bf_err not_written;
+    if (search->item->state == BF_ITEM_READY && search->item->entry.bytes != search->bytes) {
+        search->item->entry.bytes = search->bytes;
+        bf_item_count(search->item);
+        bf_item_save(search->item, &not_written);
+    }
+    if (supply->released)
+        bf_supply_release(supply);
+    else
+        search->done(search->context, search->found, search->found != NULL ? NULL : &supply->err);
+    cache->events->changed(cache->context);
+}
+
+static void go_on_with_originals(struct bf_supply *supply)
+{
+    struct originals_search *search = &supply->search;
+    if (supply->failed || search->item == NULL) {
+        search->done(search->context, search->found, supply->failed ? &supply->err : NULL);
+        return;
+    }
+    search->on_thread = true;
+    search->bytes = search->item->entry.bytes;
+    supply->cache->busy++;
+    bf_lane_add(&supply->cache->site->lanes[BF_LANE_ORIGINALS], search_image, searched_image,
+                supply);
+}
+
+static void take_turn(void *context)
+{
+    struct bf_supply *supply = context;
+    const struct bf_template *template = supply->needs.template;
+    if (supply->stage == STAGE_ORIGINALS) {
+        go_on_with_originals(supply);
+        return;
+    }
+    while (!supply->failed && supply->awaited == 0 && supply->stage != STAGE_DONE) {
+        enum stage stage = supply->stage++;
+        if (stage == STAGE_BASE && names_an_image(&template->base_image))
+            want_image(supply, &template->base_image, true);
+        if (stage == STAGE_IMAGE) {
+            supply->image_item = want_image(supply, &template->image, false);
+            want_blobs(supply);
+        }
+        if (stage == STAGE_TREES)
+            want_trees(supply);
+    }
+    if (!supply->failed && supply->awaited > 0)
+        return;
+    for (struct bf_pin *pin = supply->pins; pin != NULL; pin = pin->sibling)
+        pin->settled = NULL;
+    supply->done(supply->context, supply->failed ? &supply->err : NULL);
+}
+
+static struct bf_supply *new_supply(struct bf_cache *cache, const struct bf_needs *needs,
+                                    struct bf_provisions *provisions)
+{
+    struct bf_supply *supply = BF_NEW(struct bf_supply);
+    supply->cache = cache;
+    supply->needs = *needs;
+    supply->provisions = provisions;
+    supply->may_fetch = true;
+    supply->turn = bf_timer_new(cache->site->loop, take_turn, supply);
+    return supply;
+}
+
+struct bf_supply *bf_supply_start(struct bf_cache *cache, const struct bf_needs *needs,
+                                  struct bf_provisions *out, bf_supply_done *done, void *context)
+{
+    struct bf_supply *supply = new_supply(cache, needs, out);
+    supply->done = done;
+    supply->context = context;
+    bf_timer_start(supply->turn, 0);
+    return supply;
+}
+
+static void hold_trees(struct bf_supply *supply, const cJSON *folders)
+{
+    const cJSON *folder = NULL;
+    cJSON_ArrayForEach(folder, folders) {
+        const char *dot = strrchr(folder->valuestring, '.');
+        if (dot != NULL)
+            hold(supply, BF_ITEM_TREE, dot + 1);
+    }
+}
+
+/* Its blobs are linked into its own folder, and the engine keeps a container's image. */
+struct bf_supply *bf_supply_restore(struct bf_cache *cache, const struct bf_needs *needs,
+                                    struct bf_provisions *provisions)
+{
+    struct bf_supply *supply = new_supply(cache, needs, provisions);
+    hold_trees(supply, provisions->trees);
+    hold_trees(supply, provisions->originals);
+    return supply;
+}
+
+void bf_supply_doubt_image(struct bf_supply *supply)
+{
+    if (supply->image_item != NULL && supply->image_item->state == BF_ITEM_READY)
+        bf_replace(&supply->image_item->wish.group, NULL);
+}
+
+static void clear_search(struct originals_search *search)
+{
+    free(search->dir);
+    bf_strings_free(&search->paths);
+    free(search->folder);
+    free(search->image);
+    free(search->found);
+    *search = (struct originals_search){0};
+}
+
+void bf_supply_release(struct bf_supply *supply)
+{
+    if (supply == NULL)
+        return;
+    supply->released = true;
+    if (supply->search.on_thread)
+        return;
+    while (supply->pins != NULL) {
+        BF_FREE struct bf_pin *pin = supply->pins;
+        supply->pins = pin->sibling;
+        bf_item_unpin(pin);
+    }
+    clear_search(&supply->search);
+    bf_timer_free(supply->turn);
+    free(supply);
+}
+
+/* The folder that shows `dir` of the box, if a copy mount holds that. */
+static char *find_in_mounts(const cJSON *originals, const char *dir)
+{
+    const cJSON *mount = NULL;
+    cJSON_ArrayForEach(mount, originals) {
+        const char *rest = bf_starts_with(dir, mount->string) ? dir + strlen(mount->string) : NULL;
+        if (rest == NULL || (*rest != '\0' && *rest != '/'))
+            continue;
+        /* A symlink in the snapshot must not lead to the host's own files. */
+        BF_FREE char *folder = bf_format("%s%s", mount->valuestring, rest);
+        BF_FREE char *real = realpath(folder, NULL);
+        if (real != NULL && bf_starts_with(real, mount->valuestring))
+            return BF_TAKE(real);
+    }
+    return NULL;
+}
+
+void bf_supply_originals(struct bf_supply *supply, const char *dir, const struct bf_strings *paths,
+                         bf_originals_done *done, void *context)
+{
+    struct originals_search *search = &supply->search;
+    clear_search(search);
+    supply->stage = STAGE_ORIGINALS;
+    supply->failed = false;
+    search->done = done;
+    search->context = context;
+    search->found = find_in_mounts(supply->provisions->originals, dir);
+    if (search->found == NULL) {
+        search->dir = bf_strdup(dir);
+        search->image = bf_strdup(supply->provisions->image.id);
+        bf_strings_extend(&search->paths, paths);
+        BF_FREE char *text = bf_format("%s %s", search->image, dir);
+        BF_FREE char *name = bf_format("%.32s", bf_sha256(text, strlen(text)).hex);
+        search->item = want(supply, BF_ITEM_ORIGINALS, name, (struct bf_wish){0});
+        search->folder = bf_item_folder(search->item);
+    }
+    if (supply->awaited == 0)
+        bf_timer_start(supply->turn, 0);
+}
+
+static void end_hint(void *context, BF_UNUSED const struct bf_err *err)
+{
+    struct bf_hint *hint = context;
+    LL_DELETE(hint->supply->cache->hints, hint);
+    bf_supply_release(hint->supply);
+    free(hint->group);
+    bf_record_free(&bf_template_shape, &hint->template);
+    cJSON_Delete(hint->secrets);
+    bf_record_free(&bf_provisions_shape, &hint->provisions);
+    free(hint);
+}
+
+void bf_cache_hint(struct bf_cache *cache, const struct bf_needs *needs)
+{
+    if (cache->winding_down)
+        return;
+    size_t fetching = 0;
+    for (const struct bf_hint *other = cache->hints; other != NULL; other = other->next)
+        fetching += other->supply->awaited > 0;
+    struct bf_hint *hint = BF_NEW(struct bf_hint);
+    hint->group = bf_strdup(needs->group);
+    hint->secrets = cJSON_Duplicate(needs->secrets, true);
+    bf_record_copy(&bf_template_shape, needs->template, &hint->template);
+    struct bf_needs own = {
+        .group = hint->group, .template = &hint->template, .secrets = hint->secrets};
+    hint->supply = bf_supply_start(cache, &own, &hint->provisions, end_hint, hint);
+    hint->supply->is_hint = true;
+    hint->supply->may_fetch = fetching < MAX_HINTS_FETCHING && bf_cache_has_spare_room(cache);
+    LL_PREPEND(cache->hints, hint);
+    bf_timer_stop(hint->supply->turn);
+    take_turn(hint->supply);
+}
+
+void bf_cache_wind_down(struct bf_cache *cache)
+{
+    cache->winding_down = true;
+    while (cache->hints != NULL)
+        end_hint(cache->hints, NULL);
+}
+
+const char *bf_step_blob(const struct bf_step *step, const cJSON *inputs)
+{
+    const char *blob = step->input != NULL ? bf_json_text(inputs, step->input) : step->blob;
+    return blob != NULL && bf_is_digest(blob) ? blob : NULL;
+}

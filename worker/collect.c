@@ -1,0 +1,142 @@
+#include "worker/collect.h"
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define ASKED "collect.asked"
+#define DONE "collect.done"
+#define WITH_IMAGES "images"
+
+enum { POLL_MS = 50, PATIENCE_MS = 10 * 60 * 1000 };
+
+void bf_collection_begin(struct bf_collection *collection)
+{
+    BF_FREE char *asked = bf_path_join(collection->site->folder, ASKED);
+    BF_BUFFER text = {0};
+    struct bf_err not_asked;
+    if (bf_file_read(asked, BF_KIB, &text, &not_asked) < 0)
+        return;
+    unlink(asked);
+    collection->under_way = true;
+    collection->bytes = bf_cache_clear(collection->cache, bf_same(text.data, WITH_IMAGES));
+    bf_trash_empty(collection->trash);
+}
+
+void bf_collection_go_on(struct bf_collection *collection)
+{
+    if (!collection->under_way || bf_cache_evicting(collection->cache) ||
+        bf_trash_busy(collection->trash))
+        return;
+    collection->under_way = false;
+    BF_FREE char *done = bf_path_join(collection->site->folder, DONE);
+    BF_FREE char *text = bf_format("%lld", (long long)collection->bytes);
+    struct bf_err err;
+    if (bf_file_replace(done, text, strlen(text), 0600, &err) < 0)
+        bf_log(BF_WARNING, "%s", err.msg);
+}
+
+/* Returns 1 once a worker has done it, 0 if none runs, or -1. */
+static int ask_running_worker(const char *folder, bool with_images, int64_t *freed_bytes,
+                              struct bf_err *err)
+{
+    BF_FREE char *asked = bf_path_join(folder, ASKED);
+    BF_FREE char *done = bf_path_join(folder, DONE);
+    const char *request = with_images ? WITH_IMAGES : "";
+    if (bf_site_holder(folder) == 0)
+        return 0;
+    unlink(done);
+    if (bf_file_replace(asked, request, strlen(request), 0600, err) < 0)
+        return -1;
+    for (int waited = 0; waited < PATIENCE_MS; waited += POLL_MS) {
+        BF_BUFFER answer = {0};
+        if (bf_file_read(done, BF_KIB, &answer, err) == 0) {
+            *freed_bytes += strtoll(bf_buffer_text(&answer), NULL, 10);
+            unlink(done);
+            return 1;
+        }
+        pid_t worker = bf_site_holder(folder);
+        if (worker <= 0) {
+            unlink(asked);
+            return 0;
+        }
+        if (bf_is_file(asked))
+            kill(worker, SIGUSR2);
+        usleep(POLL_MS * 1000);
+    }
+    return bf_fail(err, BF_EFAILED, "the worker of %s does not answer", folder);
+}
+
+static void ignore_holding(BF_UNUSED void *context, BF_UNUSED const char *name, BF_UNUSED bool held)
+{
+}
+
+static void ignore_change(BF_UNUSED void *context)
+{
+}
+
+static void clear(struct bf_site *site, bool with_images, int64_t *freed_bytes)
+{
+    static const struct bf_cache_events events = {ignore_holding, ignore_change};
+    struct bf_trash *trash = bf_trash_new(site, ignore_change, NULL);
+    struct bf_cache *cache = bf_cache_open(site, trash, &events, NULL);
+    bf_trash_hurry(trash);
+    *freed_bytes += bf_cache_clear(cache, with_images);
+    bf_trash_empty(trash);
+    while (bf_cache_busy(cache) || bf_trash_busy(trash))
+        uv_run(site->loop, UV_RUN_ONCE);
+    bf_cache_close(cache);
+    bf_trash_free(trash);
+    uv_run(site->loop, UV_RUN_DEFAULT);
+}
+
+static int collect(const char *folder, bool with_images, int64_t *freed_bytes, struct bf_err *err)
+{
+    int asked = ask_running_worker(folder, with_images, freed_bytes, err);
+    BF_FREE char *attempts_folder = bf_path_join(folder, "attempts");
+    BF_STRINGS attempts = {0};
+    if (asked != 0 || !bf_is_folder(attempts_folder))
+        return asked < 0 ? -1 : 0;
+    if (bf_list_folder(attempts_folder, &attempts, err) < 0)
+        return -1;
+    if (attempts.count > 0) {
+        bf_log(BF_WARNING, "%s is left as it is, since its boxes or results wait for a worker",
+               folder);
+        return 0;
+    }
+    uv_loop_t loop;
+    uv_loop_init(&loop);
+    struct bf_site site;
+    struct bf_worker_config config = {0};
+    int status = bf_site_open(&site, &loop, &config, folder, err);
+    if (status == 0)
+        clear(&site, with_images, freed_bytes);
+    bf_site_close(&site);
+    uv_loop_close(&loop);
+    return status;
+}
+
+int bf_worker_collect(const char *home, bool with_images, int64_t *freed_bytes, struct bf_err *err)
+{
+    /* While this process holds a worker's lock, another that collects may take it for the worker.
+     */
+    signal(SIGUSR2, SIG_IGN);
+    BF_FREE char *local = bf_site_folder(&(struct bf_worker_config){.home = home, .local = true});
+    BF_FREE char *named = bf_path_join(home, "workers");
+    BF_STRINGS names = {0};
+    if (collect(local, with_images, freed_bytes, err) < 0 ||
+        (bf_is_folder(named) && bf_list_folder(named, &names, err) < 0))
+        return -1;
+    for (size_t i = 0; i < names.count; i++) {
+        BF_FREE char *folder = bf_path_join(named, names.items[i]);
+        if (collect(folder, with_images, freed_bytes, err) < 0)
+            return -1;
+    }
+    return 0;
+}

@@ -1,0 +1,21 @@
+/* Frees what the workers of a state folder have cached and no box uses. A worker that is running is
+ * asked to, through the file collect.asked and a signal, and answers in collect.done. */
+#pragma once
+
+#include "worker/cache/cache.h"
+
+/* Blocks, and adds to *freed_bytes. Images are those that boxfleet pulled or built. */
+int bf_worker_collect(const char *home, bool with_images, int64_t *freed_bytes, struct bf_err *err);
+
+/* The running worker's side. */
+struct bf_collection {
+    const struct bf_site *site;
+    struct bf_cache *cache;
+    struct bf_trash *trash;
+    bool under_way;
+    int64_t bytes;
+};
+
+void bf_collection_begin(struct bf_collection *collection);
+/* Answers once the cache and the trash have settled. */
+void bf_collection_go_on(struct bf_collection *collection);

@@ -1,0 +1,26 @@
+/* A worker's settings. The strings are borrowed, and live as long as the worker. */
+#pragma once
+
+#include "base/json.h"
+
+struct bf_worker_config {
+    const char *home;
+    const char *name;
+    const char *scheduler; /* as bf_address_open takes it */
+    const char *token_file;
+    /* The local scheduler's own worker: it leaves when its stdin closes. */
+    bool local;
+    const char *scheduler_blobs; /* the scheduler's folder of blobs, if it is on this disk */
+
+    double cpus; /* the budget; for this and the next two, 0 takes the default */
+    int64_t memory_bytes;
+    int64_t disk_bytes;
+    bool measured; /* admit by what boxes use, not by what they declare */
+
+    const char *runtime;
+    const char *cgroup_parent;
+    const cJSON *labels;
+    bool open_network;
+    double idle_seconds;     /* leave after so long with no work; 0 for never */
+    double lifetime_seconds; /* until the host is taken away; 0 for no end */
+};

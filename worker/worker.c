@@ -1,0 +1,251 @@
+#include "worker/worker.h"
+
+#include "base/log.h"
+#include "base/socket.h"
+#include "base/units.h"
+#include "worker/collect.h"
+#include "worker/sync/uplink.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <unistd.h>
+
+static const int handled_signals[] = {SIGTERM, SIGINT, SIGUSR1, SIGUSR2};
+
+enum phase {
+    WORKING,
+    DRAINING, /* its attempts are yet to be acknowledged */
+    LEAVING,  /* it is telling the scheduler */
+    ALONE,    /* it has no scheduler, and ends what is under way */
+    STOPPED,
+};
+
+struct worker {
+    uv_loop_t loop;
+    struct bf_site site;
+    struct bf_trash *trash;
+    struct bf_cache *cache;
+    struct bf_admission *admission;
+    struct bf_gateway *gateway;
+    struct bf_boxes *boxes;
+    struct bf_uplink *uplink;
+
+    enum phase phase;
+    bool signalled;
+    int64_t busy_at;
+    struct bf_collection collection;
+    struct bf_timer *review;
+    uv_signal_t signals[BF_COUNT(handled_signals)];
+    uv_poll_t parent;
+    bool watches_parent;
+    int status;
+    struct bf_err *err;
+};
+
+struct bf_budget bf_worker_budget(const struct bf_worker_config *config,
+                                  const struct bf_engine_facts *engine)
+{
+    int64_t reserve = engine->memory_bytes / 16;
+    if (reserve < 512 * BF_MIB)
+        reserve = engine->memory_bytes < 2 * BF_GIB ? engine->memory_bytes / 4 : 512 * BF_MIB;
+    int64_t memory = (engine->memory_bytes - reserve) / BF_MIB * BF_MIB;
+    return (struct bf_budget){
+        .cpus = config->cpus > 0 ? config->cpus : (double)engine->cpus,
+        .memory_bytes = config->memory_bytes > 0 ? config->memory_bytes : memory,
+        .measured = config->measured,
+    };
+}
+
+static void changed(void *context)
+{
+    struct worker *worker = context;
+    if (worker->review != NULL && !bf_timer_running(worker->review))
+        bf_timer_start(worker->review, 0);
+}
+
+static void holds(void *context, const char *name, bool held)
+{
+    struct worker *worker = context;
+    if (worker->uplink != NULL)
+        bf_uplink_holds(worker->uplink, name, held);
+}
+
+static void go_alone(void *context)
+{
+    struct worker *worker = context;
+    worker->phase = ALONE;
+    changed(worker);
+}
+
+static void rejected(void *context, const struct bf_err *err)
+{
+    struct worker *worker = context;
+    worker->status = -1;
+    *worker->err = *err;
+    go_alone(worker);
+}
+
+static void drain(struct worker *worker, const char *why)
+{
+    if (worker->phase != WORKING)
+        return;
+    bf_log(BF_INFO, "%s: leaving after %zu attempts", why, bf_boxes_count(worker->boxes));
+    worker->phase = DRAINING;
+    bf_uplink_drain(worker->uplink);
+    changed(worker);
+}
+
+static void stop(struct worker *worker)
+{
+    worker->phase = STOPPED;
+    for (size_t i = 0; i < BF_COUNT(handled_signals); i++) {
+        uv_close((uv_handle_t *)&worker->signals[i], NULL);
+        signal(handled_signals[i], SIG_IGN);
+    }
+    if (worker->watches_parent)
+        uv_close((uv_handle_t *)&worker->parent, NULL);
+    bf_timer_free(BF_TAKE(worker->review));
+    bf_boxes_close(worker->boxes);
+    bf_gateway_free(worker->gateway);
+    bf_admission_free(worker->admission);
+    bf_cache_close(worker->cache);
+    bf_trash_free(worker->trash);
+}
+
+static void review(void *context)
+{
+    struct worker *worker = context;
+    size_t attempts = bf_boxes_count(worker->boxes);
+    double idle_seconds = worker->site.config->idle_seconds;
+    int64_t now = bf_monotonic_ms();
+    if (attempts > 0)
+        worker->busy_at = now;
+    if (idle_seconds > 0 && (double)(now - worker->busy_at) >= idle_seconds * 1000)
+        drain(worker, "it has been idle");
+    if (worker->phase == DRAINING && attempts == 0) {
+        worker->phase = LEAVING;
+        bf_uplink_leave(worker->uplink, go_alone);
+    }
+    if (worker->phase == ALONE && worker->uplink != NULL) {
+        bf_uplink_free(BF_TAKE(worker->uplink));
+        bf_boxes_abandon(worker->boxes);
+        bf_cache_wind_down(worker->cache);
+        bf_trash_hurry(worker->trash);
+    }
+    bf_collection_go_on(&worker->collection);
+    if (worker->uplink != NULL)
+        bf_uplink_poke(worker->uplink);
+    else if (!bf_boxes_busy(worker->boxes) && !bf_cache_busy(worker->cache) &&
+             !bf_trash_busy(worker->trash))
+        stop(worker);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    struct worker *worker = handle->data;
+    if (number == SIGUSR2) {
+        bf_collection_begin(&worker->collection);
+        changed(worker);
+        return;
+    }
+    /* All that the next worker needs is on disk at every moment, as it must be for kill -9. */
+    if (number == SIGUSR1 || worker->signalled) {
+        bf_log(BF_INFO, "exiting at once; the next worker here adopts the boxes");
+        _exit(0);
+    }
+    worker->signalled = true;
+    drain(worker, "told to stop");
+}
+
+static void on_parent(uv_poll_t *handle, BF_UNUSED int status, BF_UNUSED int events)
+{
+    char byte = 0;
+    if (read(STDIN_FILENO, &byte, 1) > 0)
+        return;
+    uv_poll_stop(handle);
+    go_alone(handle->data);
+}
+
+static void listen_for_ends(struct worker *worker)
+{
+    for (size_t i = 0; i < BF_COUNT(handled_signals); i++) {
+        uv_signal_init(&worker->loop, &worker->signals[i]);
+        worker->signals[i].data = worker;
+        uv_signal_start(&worker->signals[i], on_signal, handled_signals[i]);
+    }
+    worker->watches_parent = worker->site.config->local &&
+                             uv_poll_init(&worker->loop, &worker->parent, STDIN_FILENO) == 0;
+    worker->parent.data = worker;
+    if (worker->watches_parent)
+        uv_poll_start(&worker->parent, UV_READABLE | UV_DISCONNECT, on_parent);
+}
+
+static int check_engine(const struct bf_worker_config *config, const struct bf_engine_facts *engine,
+                        struct bf_err *err)
+{
+    if (config->runtime != NULL && engine->runtimes.count > 0 &&
+        !bf_strings_has(&engine->runtimes, config->runtime)) {
+        BF_FREE char *known = bf_strings_join(&engine->runtimes, ", ");
+        return bf_fail(err, BF_EINPUT, "the engine has no runtime \"%s\"; it has %s",
+                       config->runtime, known);
+    }
+    for (size_t i = 0; i < engine->unenforced.count; i++)
+        bf_log(BF_WARNING, "this engine cannot enforce a box's limit on %s; see `boxfleet doctor`",
+               engine->unenforced.items[i]);
+    return 0;
+}
+
+static int assemble(struct worker *worker, struct bf_err *err)
+{
+    static const struct bf_cache_events cache_events = {.holds = holds, .changed = changed};
+    struct bf_site *site = &worker->site;
+    struct bf_budget budget = bf_worker_budget(site->config, bf_engine_facts(site->engine));
+    budget.starts = (int64_t)site->lanes[BF_LANE_MAKE].width;
+    bf_log(BF_INFO, "worker %s offers %g CPUs and %s, admitting by %s", site->config->name,
+           budget.cpus, bf_show_size(budget.memory_bytes).text,
+           budget.measured ? "measured use" : "declared size");
+
+    worker->review = bf_timer_new(site->loop, review, worker);
+    worker->trash = bf_trash_new(site, changed, worker);
+    worker->cache = bf_cache_open(site, worker->trash, &cache_events, worker);
+    worker->collection =
+        (struct bf_collection){.site = site, .cache = worker->cache, .trash = worker->trash};
+    worker->admission = bf_admission_new(budget);
+    worker->gateway = bf_gateway_new(site->loop);
+    struct bf_boxes_setup boxes = {
+        site, worker->cache, worker->trash, worker->admission, worker->gateway, changed, worker};
+    worker->boxes = bf_boxes_open(&boxes, err);
+    if (worker->boxes == NULL)
+        return -1;
+    struct bf_uplink_setup uplink = {
+        site, worker->boxes, worker->cache, worker->admission, worker->gateway, rejected, worker};
+    worker->uplink = bf_uplink_new(&uplink);
+    bf_trash_empty(worker->trash);
+    listen_for_ends(worker);
+    return 0;
+}
+
+int bf_worker_run(const struct bf_worker_config *config, struct bf_err *err)
+{
+    /* Each of our many threads would otherwise keep a heap of its own. */
+    mallopt(M_ARENA_MAX, 2);
+    bf_raise_fd_limit();
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGUSR2, SIG_IGN);
+
+    /* Static, since after a failure threads may use it until the process has exited. */
+    static struct worker worker;
+    worker = (struct worker){.err = err, .busy_at = bf_monotonic_ms()};
+    uv_loop_init(&worker.loop);
+    BF_FREE char *folder = bf_site_folder(config);
+    if (bf_site_open(&worker.site, &worker.loop, config, folder, err) < 0 ||
+        check_engine(config, bf_engine_facts(worker.site.engine), err) < 0)
+        return -1;
+    bf_log_as_daemon("worker");
+    if (assemble(&worker, err) < 0)
+        return -1;
+    uv_run(&worker.loop, UV_RUN_DEFAULT);
+    uv_loop_close(&worker.loop);
+    bf_site_close(&worker.site);
+    return worker.status;
+}
