@@ -180,19 +180,27 @@ static void listen_for_ends(struct worker *worker)
         uv_poll_start(&worker->parent, UV_READABLE | UV_DISCONNECT, on_parent);
 }
 
-static int check_engine(const struct bf_worker_config *config, const struct bf_engine_facts *engine,
-                        struct bf_err *err)
+int bf_worker_check_runtime(const struct bf_worker_config *config,
+                            const struct bf_engine_facts *engine, struct bf_err *err)
 {
-    if (config->runtime != NULL && engine->runtimes.count > 0 &&
-        !bf_strings_has(&engine->runtimes, config->runtime)) {
-        BF_FREE char *known = bf_strings_join(&engine->runtimes, ", ");
-        return bf_fail(err, BF_EINPUT, "the engine has no runtime \"%s\"; it has %s",
-                       config->runtime, known);
-    }
-    for (size_t i = 0; i < engine->unenforced.count; i++)
+    if (config->runtime == NULL || bf_strings_has(&engine->runtimes, config->runtime))
+        return 0;
+    BF_FREE char *known = bf_strings_join(&engine->runtimes, ", ");
+    return bf_fail(err, BF_EINPUT,
+                   "the engine has no runtime \"%s\", only %s; add it to \"runtimes\" in "
+                   "/etc/docker/daemon.json",
+                   config->runtime, known);
+}
+
+static void introduce(const struct bf_site *site, struct bf_budget budget)
+{
+    const struct bf_strings *unenforced = &bf_engine_facts(site->engine)->unenforced;
+    bf_log(BF_INFO, "worker %s offers %g CPUs and %s, admitting by %s", site->config->name,
+           budget.cpus, bf_show_size(budget.memory_bytes).text,
+           budget.measured ? "measured use" : "declared size");
+    for (size_t i = 0; i < unenforced->count; i++)
         bf_log(BF_WARNING, "this engine cannot enforce a box's limit on %s; see `boxfleet doctor`",
-               engine->unenforced.items[i]);
-    return 0;
+               unenforced->items[i]);
 }
 
 static int assemble(struct worker *worker, struct bf_err *err)
@@ -201,9 +209,7 @@ static int assemble(struct worker *worker, struct bf_err *err)
     struct bf_site *site = &worker->site;
     struct bf_budget budget = bf_worker_budget(site->config, bf_engine_facts(site->engine));
     budget.starts = (int64_t)site->lanes[BF_LANE_MAKE].width;
-    bf_log(BF_INFO, "worker %s offers %g CPUs and %s, admitting by %s", site->config->name,
-           budget.cpus, bf_show_size(budget.memory_bytes).text,
-           budget.measured ? "measured use" : "declared size");
+    introduce(site, budget);
 
     worker->review = bf_timer_new(site->loop, review, worker);
     worker->trash = bf_trash_new(site, changed, worker);
@@ -239,7 +245,7 @@ int bf_worker_run(const struct bf_worker_config *config, struct bf_err *err)
     uv_loop_init(&worker.loop);
     BF_FREE char *folder = bf_site_folder(config);
     if (bf_site_open(&worker.site, &worker.loop, config, folder, err) < 0 ||
-        check_engine(config, bf_engine_facts(worker.site.engine), err) < 0)
+        bf_worker_check_runtime(config, bf_engine_facts(worker.site.engine), err) < 0)
         return -1;
     bf_log_as_daemon("worker");
     if (assemble(&worker, err) < 0)

@@ -1,6 +1,8 @@
 #include "worker/worker.h"
+#include "base/files.h"
 #include "cli/worker_options.h"
 #include "proto/job.h"
+#include "scheduler/store/schema.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -45,6 +47,8 @@ static int run(const struct bf_arguments *arguments, struct bf_err *err)
     /* The local scheduler decides when its worker goes. */
     if (config.local)
         config.idle_seconds = 0;
+    if (bf_make_folders(home, 0700, err) < 0 || bf_check_local_disk(home, err) < 0)
+        return -1;
     return bf_worker_run(&config, err) < 0 ? -1 : BF_EXIT_DONE;
 }
 

@@ -35,6 +35,7 @@ static int run_chore(const struct bf_site *site, const char *image, const char *
     bf_spec_add_capabilities(spec, "CHOWN DAC_OVERRIDE FOWNER");
     bf_spec_add_bind(spec, site->init, BF_INIT_PATH, true);
     bf_spec_add_bind(spec, folder, CHORE_FOLDER, false);
+    bf_json_set_text(bf_json_get(spec, "HostConfig"), "Runtime", site->config->runtime);
     BF_FREE char *id = bf_container_create(site->engine, NULL, spec, err);
     if (id == NULL)
         return -1;
