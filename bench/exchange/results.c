@@ -2,17 +2,19 @@
 
 #include "base/blob_writer.h"
 #include "base/files.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "bench/exchange/output.h"
 #include "bench/report/model.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 #include <uthash.h>
 
-enum { MAX_NAME_BYTES = 1024 };
+enum { MAX_NAME_BYTES = 1024, MAX_LOOKALIKES = 5 };
 
 /* Finds a task's or an arm's place in the manifest, or what is known of a task under an arm. */
 struct index {
@@ -37,6 +39,8 @@ struct bf_results {
     struct index *prefixed; /* tasks that came with an "org/", by both of their names */
     struct index *highest;  /* "TASK ARM" -> the highest repeat so far */
     struct index *taken;    /* "TASK ARM REPEAT" */
+    struct index *folded;   /* names in lower case */
+    size_t lookalikes;
 };
 
 /* A new key starts with the value 0. */
@@ -77,6 +81,7 @@ void bf_results_drop(struct bf_results **slot)
     free_index(&results->prefixed);
     free_index(&results->highest);
     free_index(&results->taken);
+    free_index(&results->folded);
     free(results);
 }
 
@@ -149,11 +154,34 @@ static int check_name(const char *what, const char *name, struct bf_err *err)
     return 0;
 }
 
+static const char *without_org(const char *name)
+{
+    const char *end = name;
+    while (isalnum((unsigned char)*end) || (end != name && *end != '\0' && strchr("._-", *end)))
+        end++;
+    return end != name && *end == '/' ? end + 1 : name;
+}
+
+/* Called once for each name. "Codex" and "codex." beside "codex" are more likely slips than arms.
+ */
+static void warn_of_lookalike(struct bf_results *results, const char *what, const char *name)
+{
+    BF_FREE char *key = bf_format("%s %s", what, name);
+    for (char *at = key; *at != '\0'; at++)
+        *at = tolower((unsigned char)*at);
+    key[strlen(key) - bf_ends_with(key, ".")] = '\0';
+    if ((*slot_of(&results->folded, key))++ > 0 && results->lookalikes++ < MAX_LOOKALIKES)
+        bf_log(BF_WARNING,
+               "the %s \"%s\" differs from another only in letter case or a final dot, and is kept "
+               "apart from it",
+               what, name);
+}
+
 static int place_task(struct bf_results *results, const char *full, size_t *task,
                       struct bf_err *err)
 {
     struct bf_manifest *manifest = &results->manifest;
-    const char *name = full != NULL ? bf_path_name(full) : NULL;
+    const char *name = full != NULL ? without_org(full) : NULL;
     if (check_name("task", name, err) < 0)
         return -1;
     if (name != full && (*slot_of(&results->prefixed, full))++ == 0 &&
@@ -164,6 +192,7 @@ static int place_task(struct bf_results *results, const char *full, size_t *task
     if (*number == 0) {
         BF_APPEND(manifest->tasks, manifest->task_count)->name = bf_strdup(name);
         *number = manifest->task_count;
+        warn_of_lookalike(results, "task", name);
     }
     *task = *number - 1;
     return 0;
@@ -182,6 +211,7 @@ static int place_arm(struct bf_results *results, const char *name, size_t *arm, 
         bf_record_init(&bf_arm_shape, added);
         added->name = bf_strdup(name);
         *number = manifest->arm_count;
+        warn_of_lookalike(results, "arm", name);
     }
     *arm = *number - 1;
     return 0;

@@ -9,8 +9,6 @@
 
 /* pass@k and pass^k go up to this k. */
 enum { MAX_K = 16 };
-/* Within this of 0 or 1, the t interval covers the truth too seldom. */
-#define NEAR_END 0.1
 
 /* One value for each of an arm's tasks. */
 struct task_samples {
@@ -64,7 +62,7 @@ static void estimate_arm(struct bf_report_arm *arm, const struct task_samples *s
 {
     arm->score = bf_estimate_score(&samples->mean, share);
     arm->near_end = (struct bf_estimate){NAN, NAN, NAN, NAN, NAN};
-    if (share && arm->score.se > 0 && fabs(arm->score.value - 0.5) > 0.5 - NEAR_END)
+    if (share)
         arm->near_end = bf_estimate_near_end(&samples->mean);
     arm->score_without_errors = bf_sample_mean(&samples->mean_without_errors);
     arm->within_variance = bf_sample_mean(&samples->within);

@@ -8,6 +8,7 @@
 
 /* Less than this is rounding, not spread. */
 #define NEGLIGIBLE 1e-12
+#define NEAR_END 0.1
 
 void bf_sample_add(struct bf_sample *sample, double value)
 {
@@ -95,8 +96,8 @@ struct bf_estimate bf_estimate_difference(const struct bf_sample *task_differenc
 struct bf_estimate bf_estimate_near_end(const struct bf_sample *task_means)
 {
     struct bf_estimate estimate = bf_estimate_score(task_means, true);
-    if (!(estimate.se > 0))
-        return estimate;
+    if (!(estimate.se > 0) || fabs(estimate.value - 0.5) <= 0.5 - NEAR_END)
+        return (struct bf_estimate){NAN, NAN, NAN, NAN, NAN};
     double score = estimate.value;
     double trials = score * (1 - score) / (estimate.se * estimate.se);
     double pull = pow(critical_t(task_means), 2) / trials;

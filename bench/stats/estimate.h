@@ -35,7 +35,7 @@ struct bf_estimate {
 struct bf_estimate bf_estimate_score(const struct bf_sample *task_means, bool share);
 struct bf_estimate bf_estimate_difference(const struct bf_sample *task_differences, bool share);
 /* For a share near 0 or 1, where the t interval covers too little: Wilson's interval, on the number
- * of single trials that would be as precise as these tasks. */
+ * of single trials that would be as precise as these tasks. NaN for any other share. */
 struct bf_estimate bf_estimate_near_end(const struct bf_sample *task_means);
 
 enum bf_winner { BF_UNDECIDED, BF_WINNER_A, BF_WINNER_B };

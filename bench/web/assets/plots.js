@@ -85,7 +85,7 @@ function differencePlot(pairs, units, label) {
       "span",
       { title: visible(pair.text) },
       h("b", { a: "better", b: "worse", undecided: "undecided" }[pair.verdict]),
-      pair.p_holm != null && ` ${say.p(pair.p_holm)}`,
+      pair.p_holm != null && `, ${say.p(pair.p_holm)}`,
     ),
     sure: pair.verdict !== "undecided",
   }));

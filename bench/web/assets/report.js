@@ -148,7 +148,7 @@ class ReportView {
     if (pairs.length <= FEW_PAIRS) {
       const once = names.flatMap((name, rank) => this.pairsOf(name).filter((pair) => names.indexOf(pair.b) > rank));
       const sentences = pairs.length > 1 && h("ul.sentences", once.map((pair) => h("li", pair.text)));
-      return draw(differencePlot(once, this.units, (pair) => [pair.a, h("em", " over "), pair.b]), sentences);
+      return draw(differencePlot(once, this.units, (pair) => [pair.a, h("em", " against "), pair.b]), sentences);
     }
     const chosen = names.includes(this.reference) ? this.reference : names[0];
     const onchange = (event) => {
@@ -157,8 +157,8 @@ class ReportView {
     };
     const options = names.map((name) => h("option", { selected: name === chosen && "" }, name));
     draw(
-      h("label.controls", h("select", { onchange, "data-key": "reference" }, options), "against each of the others"),
-      differencePlot(this.pairsOf(chosen), this.units, (pair) => pair.b),
+      h("label.controls", "Compare", h("select", { onchange, "data-key": "reference" }, options), "with each of the others"),
+      differencePlot(this.pairsOf(chosen), this.units, (pair) => [h("em", "against "), pair.b]),
     );
   }
 }
