@@ -63,6 +63,26 @@ void bf_link_texts(const struct bf_frame *frame, const char *key, struct bf_stri
         bf_strings_add(values, value);
 }
 
+static int64_t nanoseconds(struct timespec time)
+{
+    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
+}
+
+struct bf_link_entry bf_link_entry_of(const struct stat *status)
+{
+    return (struct bf_link_entry){
+        .type = S_ISREG(status->st_mode)   ? BF_LINK_FILE
+                : S_ISDIR(status->st_mode) ? BF_LINK_FOLDER
+                : S_ISLNK(status->st_mode) ? BF_LINK_SYMLINK
+                                           : BF_LINK_SPECIAL,
+        .mode = (int32_t)(status->st_mode & 0777),
+        .size = status->st_size,
+        .inode = status->st_ino,
+        .changed_ns = nanoseconds(status->st_ctim),
+        .modified_ns = nanoseconds(status->st_mtim),
+    };
+}
+
 bool bf_link_item(const struct bf_frame *frame, struct bf_link_item *item)
 {
     if (frame->type != BF_LINK_ENTRY || frame->length <= sizeof item->entry || !ends_in_nul(frame))

@@ -29,6 +29,7 @@
 #include "proto/frames.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 #define BF_LINK_VERSION 1
 #define BF_LINK_PATH "/boxfleet/link"
@@ -124,6 +125,8 @@ void bf_link_add_all(struct bf_buffer *fields, const char *key, const struct bf_
 const char *bf_link_text(const struct bf_frame *frame, const char *key);
 int64_t bf_link_number(const struct bf_frame *frame, const char *key);
 void bf_link_texts(const struct bf_frame *frame, const char *key, struct bf_strings *values);
+/* A file, folder, symlink or special file, as it is now. */
+struct bf_link_entry bf_link_entry_of(const struct stat *status);
 /* False if the frame is no well-formed ENTRY. Says nothing of the name. */
 bool bf_link_item(const struct bf_frame *frame, struct bf_link_item *item);
 

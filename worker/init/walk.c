@@ -37,11 +37,6 @@ static void walk_free(struct walk *walk)
     bf_buffer_free(&walk->path);
 }
 
-static int64_t nanoseconds(struct timespec time)
-{
-    return time.tv_sec * 1000000000 + time.tv_nsec;
-}
-
 static void send_note(struct walk *walk, const char *text)
 {
     bf_link_write(walk->session->out, BF_LINK_NOTE, text, strlen(text));
@@ -58,12 +53,8 @@ static void leave_out(struct walk *walk, const char *why)
 static void send_entry(struct walk *walk, uint32_t type, const struct stat *status,
                        const char *target)
 {
-    struct bf_link_item item = {
-        .entry = {type, (int32_t)(status->st_mode & 0777), status->st_size, status->st_ino,
-                  nanoseconds(status->st_ctim), nanoseconds(status->st_mtim)},
-        .name = walk->path.data,
-        .target = target,
-    };
+    struct bf_link_item item = {bf_link_entry_of(status), walk->path.data, target};
+    item.entry.type = type;
     bf_link_write_item(walk->session->out, &item);
     if (item.entry.changed_ns > walk->newest_ns)
         walk->newest_ns = item.entry.changed_ns;
@@ -218,7 +209,7 @@ static void outwait_tick(int64_t newest_ns)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    int64_t ahead = newest_ns - nanoseconds(now);
+    int64_t ahead = newest_ns - (now.tv_sec * 1000000000 + now.tv_nsec);
     if (ahead >= 0 && ahead < CLOCK_TICK_NS)
         usleep(CLOCK_TICK_NS / 1000);
 }

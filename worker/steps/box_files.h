@@ -11,6 +11,7 @@
 #define BF_COLLECT_FILE_BYTES (256 * BF_MIB)
 #define BF_COLLECT_TOTAL_BYTES BF_GIB
 #define BF_COLLECT_ENTRIES 200000
+#define BF_LISTED_ENTRIES 2000000 /* of a walk for changes, or of a folder for a client */
 
 struct bf_box_files {
     FILE *in;

@@ -35,6 +35,8 @@ static void release(uv_handle_t *handle)
     free(errand->box_path);
     free(errand->host_path);
     free(errand->blob);
+    free(errand->lower);
+    free(errand->upper);
     bf_strings_free(&errand->skip);
     bf_drop_fd(&errand->client);
     cJSON_Delete(errand->texts);

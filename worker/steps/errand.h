@@ -24,6 +24,8 @@ struct bf_errand {
     char *host_path;        /* a listing, a transcript, or the folder of originals */
     char *blob;             /* to read */
     struct bf_strings skip; /* names under box_path that are not the project's */
+    char *lower;            /* as in bf_steps_setup */
+    char *upper;
     bool from_image;
     int client; /* a stream's socket, or -1; the errand closes it */
 
@@ -49,7 +51,7 @@ void bf_errand_cancel(struct bf_errand *errand);
 bf_errand_work bf_put_step;       /* step, box_path, blobs, blob */
 bf_errand_work bf_collect_step;   /* step, box_path, blobs -> output, texts */
 bf_errand_work bf_store_log;      /* the transcript at host_path, blobs -> output */
-bf_errand_work bf_note_state;     /* box_path, skip -> the listing at host_path */
+bf_errand_work bf_note_state;     /* box_path, skip, lower, upper -> a listing at host_path */
 bf_errand_work bf_gather_changes; /* those, blobs -> output (raw), paths (originals wanted) */
 bf_errand_work bf_make_patch;     /* step, blobs, blob (raw), host_path -> output, patch */
 

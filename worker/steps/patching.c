@@ -38,6 +38,8 @@ struct bf_errand *bf_listing_errand(struct bf_steps *steps)
     struct bf_errand *errand = bf_errand_new(steps->setup.loop);
     errand->box_path = bf_steps_box_path(steps, NULL);
     errand->host_path = bf_path_join(steps->folder, "listing");
+    errand->lower = bf_strdup(steps->setup.lower);
+    errand->upper = bf_strdup(steps->setup.lower != NULL ? steps->setup.upper : NULL);
     for (size_t i = 0; i < BF_COUNT(not_the_projects); i++)
         skip_if_inside(errand, not_the_projects[i]);
     for (size_t i = 0; i < steps->setup.template->mount_count; i++)

@@ -51,6 +51,10 @@ struct bf_steps_setup {
     const cJSON *parameters;   /* the job's; this and the next two may be NULL */
     const cJSON *secrets;      /* name -> value */
     const cJSON *inputs;       /* the `after` job's outputs: name -> blob */
+    /* Optional: the host's folders behind the working directory, if that may be an overlay. They
+     * make finding its changes cheap, and are used only if the box does show them. */
+    const char *lower;
+    const char *upper;
     bool live; /* the job ends with its time to live, so a client's exec is no `touched` */
     const struct bf_steps_hooks *hooks;
     void *context;

@@ -14,7 +14,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-enum { SILENCE_SECONDS = 600, JOURNAL_OUTPUT_BYTES = 4096, MAX_FOLDER_ENTRIES = 2000000 };
+enum { SILENCE_SECONDS = 600, JOURNAL_OUTPUT_BYTES = 4096 };
 #define NO_SIZE_LIMIT ((int64_t)1 << 60)
 
 /* The client's side of a put. */
@@ -156,7 +156,7 @@ static void walk_all(struct bf_errand *errand, const char *name, int flags)
                            .flags = flags | BF_WALK_CONTENTS,
                            .file_bytes = NO_SIZE_LIMIT,
                            .total_bytes = NO_SIZE_LIMIT,
-                           .entries = MAX_FOLDER_ENTRIES};
+                           .entries = BF_LISTED_ENTRIES};
     bf_box_walk(errand->files, &walk);
 }
 

@@ -1,0 +1,137 @@
+#include "worker/steps/differences.h"
+
+#include "base/files.h"
+#include "project/changes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_NAMES_BYTES (32 * BF_MIB) /* of each list */
+
+static void differences_free(struct bf_differences *found)
+{
+    bf_buffer_free(&found->deleted);
+    bf_buffer_free(&found->skipped);
+    bf_buffer_free(&found->changed);
+}
+
+void bf_differences_add(struct bf_differences *found, struct bf_buffer *list, const char *name)
+{
+    if (list->length < MAX_NAMES_BYTES)
+        bf_buffer_add(list, name, strlen(name) + 1);
+    else
+        found->overflowed = true;
+}
+
+static uint32_t kind_of(const struct bf_link_entry *entry)
+{
+    return entry->type == BF_LINK_UNWALKED ? BF_LINK_FOLDER : entry->type;
+}
+
+bool bf_same_kind(const struct bf_link_entry *a, const struct bf_link_entry *b)
+{
+    return kind_of(a) == kind_of(b);
+}
+
+void bf_differences_note(struct bf_differences *found, const struct bf_link_item *item,
+                         const struct bf_link_entry *old, struct bf_box_files *files)
+{
+    const struct bf_link_entry *now = &item->entry;
+    if (now->type == BF_LINK_UNWALKED) {
+        if (old == NULL || old->modified_ns != now->modified_ns)
+            bf_differences_add(found, &found->skipped, item->name);
+    } else if (now->type == BF_LINK_SPECIAL) {
+        BF_FREE char *note = bf_format("%.200s (not a regular file)", item->name);
+        if (old == NULL)
+            bf_box_note(files, note, strlen(note));
+    } else if (old == NULL || (now->type != BF_LINK_FOLDER && memcmp(old, now, sizeof *now) != 0)) {
+        bf_differences_add(found, &found->changed, item->name);
+    }
+}
+
+/* If it was removed or swapped for a symlink, it is made anew: all in it then counts as gone. */
+static int open_working_directory(struct bf_errand *errand, struct bf_err *err)
+{
+    return bf_box_open(errand->files, errand->box_path, BF_OPEN_CREATE, err);
+}
+
+/* This file is there in place of a listing, if the overlay is to be used. */
+static char *overlay_mark(const struct bf_errand *errand)
+{
+    return bf_format("%s.overlay", errand->host_path);
+}
+
+int bf_note_state(struct bf_errand *errand, struct bf_err *err)
+{
+    BF_FREE char *mark = overlay_mark(errand);
+    if (bf_remove_tree(mark, err) < 0 || open_working_directory(errand, err) < 0)
+        return -1;
+    int fresh = bf_overlay_is_fresh(errand, err);
+    if (fresh != 0)
+        return fresh < 0 ? -1 : bf_file_write(mark, "", 0, 0600, err);
+    return bf_listing_save(errand, err);
+}
+
+static int add_list(struct bf_blob_writer *writer, const char *name, const struct bf_buffer *list,
+                    struct bf_err *err)
+{
+    return list->length == 0 ? 0
+                             : bf_blob_add_bytes(writer, name, 0644, list->data, list->length, err);
+}
+
+static int write_raw(struct bf_errand *errand, const struct bf_differences *found,
+                     struct bf_err *err)
+{
+    BF_BLOB_WRITER *writer = bf_blob_writer_new(errand->blobs, NULL);
+    if (add_list(writer, BF_CHANGES_DELETED, &found->deleted, err) < 0 ||
+        add_list(writer, BF_CHANGES_SKIPPED, &found->skipped, err) < 0)
+        return -1;
+    struct bf_walk walk = {.flags = BF_WALK_CONTENTS,
+                           .file_bytes = BF_COLLECT_FILE_BYTES,
+                           .total_bytes = BF_COLLECT_TOTAL_BYTES,
+                           .entries = BF_COLLECT_ENTRIES};
+    size_t at = 0;
+    for (; at < found->changed.length && walk.entries > 0; at += strlen(walk.name) + 1) {
+        walk.name = found->changed.data + at;
+        if (bf_collect_walk(errand->files, &walk, BF_CHANGES_FILES, writer, err) < 0)
+            return -1;
+    }
+    static const char too_many[] = "some of too many changed files";
+    if (at < found->changed.length || found->overflowed)
+        bf_box_note(errand->files, too_many, strlen(too_many));
+    return bf_blob_finish(writer, &errand->output, err);
+}
+
+int bf_gather_changes(struct bf_errand *errand, struct bf_err *err)
+{
+    BF_FREE char *mark = overlay_mark(errand);
+    BF_AUTO(differences_free) struct bf_differences found = {0};
+    bool by_overlay = errand->upper != NULL && bf_is_file(mark);
+    if (open_working_directory(errand, err) < 0 ||
+        (by_overlay ? bf_overlay_compare : bf_listing_compare)(errand, &found, err) < 0)
+        return -1;
+    if (found.deleted.length + found.skipped.length + found.changed.length == 0)
+        return 0;
+    if (open_working_directory(errand, err) < 0 || write_raw(errand, &found, err) < 0)
+        return -1;
+    return bf_changes_wanted(errand->blobs, errand->output.name.hex, &errand->paths, err);
+}
+
+int bf_make_patch(struct bf_errand *errand, struct bf_err *err)
+{
+    struct bf_changes_request request = {
+        .blobs = errand->blobs,
+        .raw = errand->blob,
+        .originals = errand->host_path,
+        .exclude = &errand->step.exclude,
+        .keep_ignored = errand->step.keep_ignored,
+        .from_image = errand->from_image,
+    };
+    struct bf_changes changes = {0};
+    if (bf_changes_make(&request, &changes, err) < 0)
+        return -1;
+    errand->output = changes.changes;
+    errand->patch = changes.patch;
+    errand->detail = changes.left_behind;
+    return 0;
+}
