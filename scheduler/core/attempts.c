@@ -141,7 +141,6 @@ void bf_attempt_stop(struct bf_core *core, struct attempt *attempt)
         return;
     bf_spend_count(attempt, -1);
     attempt->stopping = true;
-    attempt->status.starved = false;
     bf_spend_count(attempt, 1);
     bf_attempt_order(core, attempt, BF_ORDER_CANCEL);
 }
@@ -240,7 +239,6 @@ void bf_attempt_lose(struct bf_core *core, struct attempt *attempt, const char *
     struct job *job = attempt->job;
     count(core, attempt, -1);
     attempt->status.lost = true;
-    attempt->status.starved = false;
     /* An offer that was never answered most likely went to a host that was dead already. */
     attempt->status.counted =
         attempt->offer <= attempt->host->orders_done && !job->status.cancelling;
@@ -294,11 +292,13 @@ void bf_attempt_found(struct bf_core *core, struct attempt *attempt)
     if (attempt->status.lost && may_reinstate(attempt))
         reinstate(core, attempt);
     const struct job *job = attempt->job;
-    bool stop = attempt->stopping || attempt->status.lost || job->status.cancelling ||
-                group_of(job)->state == BF_GROUP_CANCELLED;
-    attempt->stopping = false; /* the order may have died with the old link */
-    if (stop)
+    if (attempt->stopping) /* that order may have died with the old link */
+        bf_attempt_order(core, attempt, BF_ORDER_CANCEL);
+    else if (attempt->status.lost || job->status.cancelling ||
+             group_of(job)->state == BF_GROUP_CANCELLED)
         bf_attempt_stop(core, attempt);
     else
         bf_attempt_order(core, attempt, BF_ORDER_ADOPT);
+    if (job->kind->spend != NULL)
+        bf_spend_feed(core, job->kind->spend);
 }

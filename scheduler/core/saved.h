@@ -48,9 +48,9 @@ struct bf_job_status {
 };
 
 struct bf_attempt_status {
-    bool lost;    /* its host's lease ran out, and the host has not yet said what became of it */
-    bool counted; /* being lost used up one of the job's attempts */
-    bool starved;
+    bool lost;     /* its host's lease ran out, and the host has not yet said what became of it */
+    bool counted;  /* being lost used up one of the job's attempts */
+    bool starved;  /* its host says so only once, so it outlasts a loss and an order to stop */
     int64_t steps; /* that had begun at its last progress; -1 before any */
     int64_t allowance;
     int64_t spent;

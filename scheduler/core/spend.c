@@ -44,7 +44,7 @@ void bf_spend_count(struct attempt *attempt, int sign)
         return;
     meter->running_out += out;
     meter->running_spent += sign * status->spent;
-    if (!status->starved)
+    if (!status->starved || attempt->stopping)
         return;
     meter->starved_count += sign;
     if (sign > 0)
@@ -114,8 +114,7 @@ void bf_spend_progress(struct bf_core *core, struct attempt *attempt, int64_t sp
     struct bf_attempt_status *status = &attempt->status;
     bf_spend_count(attempt, -1);
     status->spent = larger(status->spent, spent);
-    status->starved =
-        starved && status->spent >= status->allowance && !status->lost && !attempt->stopping;
+    status->starved = starved && status->spent >= status->allowance;
     bf_spend_count(attempt, 1);
     if (top_up(attempt))
         bf_attempt_order(core, attempt, BF_ORDER_ALLOW);

@@ -1,0 +1,220 @@
+/* A fleet in one thread, on a made-up clock. The core is the real one; the disk, the network, the
+ * workers and the client are models that keep to proto/sync.h and core.h, and fail on purpose.
+ * All chance comes from the seed, so a history can be played again. */
+#pragma once
+
+#include "scheduler/core/core.h"
+#include "scheduler/core/heap.h"
+
+enum { LEASE_MS = 8000, MAX_HOSTS = 8, MAX_GROUPS = 4, CLASSES = 3 };
+enum { SLOTS, SPEND, SHARE, METERS }; /* every group has these, and a limit of 0 turns one off */
+
+/* One attempt: what its worker knows of it. */
+struct box {
+    struct sim_job *job;
+    struct worker *worker;
+    int64_t number;
+    int64_t cpus; /* that it takes of its host */
+    int64_t started_at;
+    int requests; /* made so far */
+    int64_t spent;
+    int64_t allowance;
+    bool starved;
+    bool ended;
+    bool refused;
+    enum bf_fault_kind fault;
+    int64_t news; /* counts its changes; each is reported until acknowledged */
+    int64_t news_taken;
+    struct box *prev, *next; /* on its worker's record */
+    struct box *earlier;     /* of the same job */
+};
+
+struct stored_attempt {
+    const char *host;
+    enum bf_event last;
+    bool open;
+    bool noted;
+    bool faulted;
+    struct bf_attempt_status status;
+};
+
+struct sim_job {
+    /* The plan. Its key is its place in world.jobs, from 1. */
+    char id[16];
+    struct sim_group *group;
+    int wave; /* submitted with the group (0), or later (1) */
+    int cpus;
+    int image;
+    bool labelled; /* needs a host with the label */
+    struct sim_job *after;
+    int max_attempts;
+    int64_t duration_ms;
+    int requests;
+    int64_t request_cost;
+    bool incomplete;
+
+    struct box *boxes; /* newest first */
+
+    /* The disk. */
+    bool stored;
+    struct bf_job_status status;
+    int64_t final_attempt;
+    int64_t finished_at;
+    struct stored_attempt *attempts; /* number N is at N - 1 */
+    size_t attempt_count;
+};
+
+struct sim_group {
+    char id[8];
+    int64_t priority;
+    double limits[METERS]; /* as the client will next submit them */
+
+    /* The disk. */
+    bool stored;
+    enum bf_group_state state;
+    char reason[32];
+    double stored_limits[METERS];
+    struct bf_spending spending;
+};
+
+struct worker {
+    char name[8];
+    int cpus;
+    bool labelled;
+    bool measured; /* once it has run a class, such a job takes one CPU */
+    bool broken;   /* every box fails at once */
+
+    bool down;
+    int64_t cut_off_until;
+    int wipes;    /* its identity */
+    int restarts; /* its session */
+    struct box *record;
+    uint64_t images; /* a bit for each that it holds */
+    int fetches;
+
+    /* These die with its process. */
+    int64_t link;
+    bool joining;
+    int64_t last_order;
+    int64_t last_request;
+    bool waiting; /* for the reply to that request */
+    bool sync_due;
+    bool classes_seen[CLASSES];
+    int64_t shares[MAX_GROUPS];
+
+    bool share_handed_on[MAX_GROUPS]; /* it was lost, and still has its old part */
+
+    /* The scheduler's side. */
+    struct call *parked;
+    struct bf_saved_host stored;
+};
+
+/* One sync, as it crosses the network. */
+struct call {
+    struct worker *worker;
+    int restarts;
+    struct bf_sync_request request;
+    struct reported {
+        struct box *box;
+        int64_t news;
+    } * reported;
+    struct call *copy_of; /* each delivery is answered on its own */
+    struct bf_sync_answer answer;
+    struct bf_sync_reply reply;
+    struct call *prev, *next;
+};
+
+/* Chances are in thousandths. */
+struct weather {
+    int lose;
+    int repeat;
+    int delay;
+    int slow_disk;
+    int fault; /* of a box */
+    int refuse;
+};
+
+struct world {
+    uint64_t seed;
+    uint64_t chance;
+    int64_t now;
+    struct weather weather;
+    bool checked; /* after every step */
+    bool traced;
+    struct bf_heap events;
+    int64_t steps;
+    void **garbage;
+    size_t garbage_count;
+    struct call **replies;
+    size_t reply_count;
+
+    struct worker workers[MAX_HOSTS];
+    size_t worker_count;
+    struct sim_group groups[MAX_GROUPS];
+    size_t group_count;
+    struct sim_job *jobs;
+    size_t job_count;
+    size_t unfinished; /* on the disk, or not yet submitted */
+    void (*on_finished)(struct world *world, struct sim_job *job);
+    void *context;
+
+    struct bf_core *core; /* NULL while the scheduler is down */
+    int64_t starts;
+    struct write *pending, *batch;
+    int64_t changes_in_batch;
+    struct call *due;
+    int64_t seen[BF_EVENT_FENCED + 1];
+};
+
+typedef void action(struct world *world, void *subject, int64_t detail);
+
+/* world.c */
+struct world *world_new(uint64_t seed, size_t max_jobs);
+void world_free(struct world *world);
+struct worker *add_worker(struct world *world, int cpus);
+struct sim_group *add_group(struct world *world);
+struct sim_job *add_job(struct world *world, struct sim_group *group, int cpus,
+                        int64_t duration_ms);
+/* Starts the scheduler and the workers. */
+void world_start(struct world *world);
+/* Plays events until no job is unfinished, or until that time. Returns whether none is. */
+bool world_run(struct world *world, int64_t until_ms);
+void world_wait(struct world *world, int64_t ms);
+void after(struct world *world, int64_t delay_ms, action *act, void *subject, int64_t detail);
+int64_t draw(struct world *world, int64_t low, int64_t high);
+bool chance(struct world *world, int thousandths);
+/* Zeroed memory that lasts as long as the world. */
+void *world_alloc(struct world *world, size_t count, size_t size);
+char *world_text(struct world *world, char *owned);
+/* Delivers a message late, twice or never, as the weather has it. */
+void send_message(struct world *world, struct call *call, action *deliver);
+struct sim_job *job_named(struct world *world, const char *id);
+void trace(const struct world *world, const char *fmt, ...) BF_PRINTF(2);
+void world_fail(const struct world *world, const char *fmt, ...) BF_PRINTF(2)
+    __attribute__((noreturn));
+
+#define require(world, condition, ...) ((condition) ? (void)0 : world_fail(world, __VA_ARGS__))
+
+/* disk.c */
+void disk_save_job(struct world *world, const struct bf_job_change *change);
+/* Stores a wave of the group's jobs, or none for -1, and reads back what the core is to take. */
+void disk_submit(struct world *world, struct sim_group *group, int wave,
+                 struct bf_saved_group *added);
+void disk_load(struct world *world);
+
+/* scheduler.c */
+action start_scheduler, crash_scheduler, receive_request;
+/* The client's verbs, which it repeats while the scheduler is down. */
+action submit_wave, set_group_state, cancel_job, drain_worker;
+/* Begins a batch if none is under way. */
+void pump(struct world *world);
+
+/* worker.c */
+action start_worker, crash_worker, wipe_worker, cut_off_worker, receive_reply;
+int64_t cpus_in_use(const struct worker *worker);
+
+/* checks.c */
+void check_step(struct world *world);
+void check_start(struct world *world, const struct sim_job *job, int64_t number);
+/* For a world that has been left in peace until all is done. */
+void check_end(struct world *world);
