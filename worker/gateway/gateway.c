@@ -15,6 +15,7 @@
 static const struct bf_route_service *const services[BF_ROUTE_PACKAGES + 1] = {
     [BF_ROUTE_MODEL] = &bf_model_service,
     [BF_ROUTE_PROXY] = &bf_proxy_service,
+    [BF_ROUTE_PACKAGES] = &bf_packages_service,
 };
 
 struct bf_gateway *bf_gateway_new(uv_loop_t *loop)

@@ -32,7 +32,7 @@ struct bf_route_service {
     void (*cut)(struct bf_port *port);
 };
 
-extern const struct bf_route_service bf_model_service, bf_proxy_service;
+extern const struct bf_route_service bf_model_service, bf_proxy_service, bf_packages_service;
 
 struct bf_session {
     struct bf_gateway *gateway;

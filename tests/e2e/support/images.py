@@ -9,6 +9,7 @@ from support.common import cache_lock, docker, write_files
 
 TINY = "boxfleet-test-tiny:1"
 DEBIAN = "boxfleet-test-debian:1"
+NODE = "boxfleet-test-node:1"
 PATH = "ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -71,3 +72,19 @@ def debian():
         if not has_image(DEBIAN):
             _import(tarball, DEBIAN)
     return DEBIAN
+
+
+def node():
+    """Debian's Node.js and npm with a shell, only unpacked, which is much quicker than installed."""
+    with cache_lock("node"), tempfile.TemporaryDirectory() as folder:
+        if not has_image(NODE):
+            tarball = Path(folder, "root.tar")
+            packages = "base-files,dash,coreutils,npm"
+            subprocess.run(
+                ["mmdebstrap", "--quiet", "--variant=extract", f"--include={packages}"]
+                + ["bookworm", tarball],
+                check=True,
+                stdin=subprocess.DEVNULL,
+            )
+            _import(tarball, NODE)
+    return NODE

@@ -1,0 +1,131 @@
+"""`--packages`: the index that a box with no network installs from."""
+
+import http.client
+import json
+import random
+
+import pytest
+from support.gateway import Gateway
+from support.indexes import Index
+
+LOGIN = "me:hunter2"
+LARGE = random.Random(1).randbytes(3 << 20)
+
+
+@pytest.fixture(scope="module")
+def index():
+    index = Index(login=LOGIN)
+    index.add_pypi("sound-one", needs=["sound-two"], yanked=["1.1"])
+    index.add_pypi("sound-two", padding=LARGE)
+    index.add_pypi("tampered", padding=LARGE)
+    index.add_npm("sound-one", needs=["@acme/sound"])
+    for name in ["@acme/sound", "lodahs", "tampered"]:
+        index.add_npm(name)
+    index.add_pypi("reqeusts")
+    for name in ["brand-new", "new-but-allowed"]:
+        index.add_pypi(name, age=3)
+        index.add_npm(name, age=3)
+    index.tamper("/files/tampered-1.1-py3-none-any.whl")
+    index.tamper("/npm/tampered/-/tampered-1.1.0.tgz")
+    yield index
+    index.close()
+
+
+def with_login(url):
+    return url.replace("//", f"//{LOGIN}@")
+
+
+@pytest.fixture
+def gateway(tmp_path):
+    gateway = Gateway(tmp_path)
+    yield gateway
+    assert gateway.close() == 0
+
+
+def open_box(gateway, index, ecosystems=("pypi", "npm")):
+    secrets = {
+        "boxfleet:index:pypi": with_login(index.pypi),
+        "boxfleet:index:npm": with_login(index.npm),
+    }
+    route = {"kind": "packages", "ecosystems": ecosystems, "allow_packages": ["New_But.Allowed"]}
+    return gateway.box(route, secrets)
+
+
+def get(box, path):
+    """The status and body; no status if the answer was cut."""
+    connection = box.send(path, raw="", method="GET")
+    try:
+        reply = connection.getresponse()
+        return reply.status, reply.read()
+    except http.client.IncompleteRead as cut:
+        return None, cut.partial
+    finally:
+        connection.close()
+
+
+def test_listings_lead_back_to_the_gateway(gateway, index):
+    box = open_box(gateway, index)
+    status, page = get(box, "/pypi/simple/Sound_One/")
+    assert status == 200 and b'href="/pypi/files/sound-one/sound_one-1.0-py3' in page
+    document = json.loads(get(box, "/npm/@acme%2fsound")[1])
+    assert document["versions"]["1.0.0"]["dist"]["tarball"].endswith(
+        "/@acme/sound/-/sound-1.0.0.tgz"
+    )
+    assert index.url not in json.dumps(document) + page.decode()
+    assert get(box, "/pypi/simple/new-but-allowed/")[0] == 200
+
+
+def test_a_file_is_judged_even_if_its_listing_was_never_asked_for(gateway, index):
+    box = open_box(gateway, index)
+    name = "sound_two-1.1-py3-none-any.whl"
+    assert get(box, f"/pypi/files/sound-two/{name}") == (200, index.pages[f"/files/{name}"][2])
+    assert get(box, "/npm/@acme/sound/-/sound-1.0.0.tgz")[0] == 200
+    assert get(box, "/npm/brand-new/-/brand-new-1.0.0.tgz")[0] == 403
+    assert get(box, "/pypi/files/sound-two/brand_new-1.0-py3-none-any.whl")[0] == 404
+
+
+def test_refusals_give_and_log_their_reason(gateway, index):
+    box = open_box(gateway, index, ["pypi"])
+    refusals = {
+        "/pypi/simple/invented/": (404, "does not exist"),
+        "/pypi/simple/brand-new/": (403, "3 days old"),
+        "/pypi/simple/reqeusts/": (403, "one typo from the popular requests"),
+        "/npm/sound-one": (403, "--packages does not name npm"),
+    }
+    for path, (status, reason) in refusals.items():
+        got, body = get(box, path)
+        assert got == status and reason in body.decode()
+    assert box.post("/pypi/simple/sound-one/")[0] == 404
+    box.close()
+    for line, (_, reason) in zip(box.log(), refusals.values(), strict=True):
+        assert line["outcome"] == "refused" and reason in line["detail"]
+
+
+def test_a_file_with_the_wrong_hash_never_arrives_whole(gateway, index):
+    box = open_box(gateway, index)
+    status, body = get(box, "/pypi/files/tampered/tampered-1.1-py3-none-any.whl")
+    assert status is None and len(body) < len(
+        index.pages["/files/tampered-1.1-py3-none-any.whl"][2]
+    )
+    status, body = get(box, "/npm/tampered/-/tampered-1.1.0.tgz")
+    assert status == 403 and b"hash" in body
+
+
+def test_an_index_that_is_down_refuses_nothing_and_shows_no_login(gateway):
+    closed = Index()
+    closed.close()
+    box = open_box(gateway, closed)
+    status, body = get(box, "/npm/sound-one")
+    box.close()
+    assert status == 502 and box.log()[0]["outcome"] == "failed"
+    assert "hunter2" not in f"{body} {box.log()}"
+
+
+def test_a_step_may_end_in_the_middle_of_requests(gateway, index):
+    box = open_box(gateway, index)
+    paths = ["/pypi/files/sound-two/sound_two-1.1-py3-none-any.whl", "/npm/sound-one"] * 5
+    connections = [box.send(path, raw="", method="GET") for path in paths]
+    assert connections[0].getresponse().status == 200
+    box.close()
+    for connection in connections:
+        connection.close()
