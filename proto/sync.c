@@ -40,14 +40,14 @@ static const struct bf_field name_fields[] = {
 static const struct bf_shape name_shape = BF_SHAPE(bf_attempt_name, name_fields);
 
 static const struct bf_field report_fields[] = {
-    BF_FIELD_OF(bf_report, kind, BF_CHOICE, report_kinds),
-    BF_FIELD(bf_report, job, BF_TEXT),
-    BF_FIELD(bf_report, attempt, BF_INTEGER),
-    BF_FIELD_OF(bf_report, result, BF_RECORD, &bf_result_shape),
-    BF_FIELD(bf_report, starved, BF_FLAG),
-    BF_FIELD(bf_report, reason, BF_TEXT),
+    BF_FIELD_OF(bf_attempt_report, kind, BF_CHOICE, report_kinds),
+    BF_FIELD(bf_attempt_report, job, BF_TEXT),
+    BF_FIELD(bf_attempt_report, attempt, BF_INTEGER),
+    BF_FIELD_OF(bf_attempt_report, result, BF_RECORD, &bf_result_shape),
+    BF_FIELD(bf_attempt_report, starved, BF_FLAG),
+    BF_FIELD(bf_attempt_report, reason, BF_TEXT),
 };
-const struct bf_shape bf_report_shape = BF_SHAPE(bf_report, report_fields);
+const struct bf_shape bf_report_shape = BF_SHAPE(bf_attempt_report, report_fields);
 
 static const struct bf_field share_fields[] = {
     BF_FIELD(bf_share, group, BF_TEXT),

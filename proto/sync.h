@@ -70,7 +70,7 @@ enum bf_report_kind {
     BF_REPORT_REFUSED,  /* no step of it began, and none will: it was no attempt */
 };
 
-struct bf_report {
+struct bf_attempt_report {
     enum bf_report_kind kind;
     char *job;
     int64_t attempt;
@@ -97,7 +97,7 @@ struct bf_sync_request {
     int64_t last_order; /* of this link: each up to it has been carried out, and none after it */
     struct bf_room room;
     struct bf_host_use use;
-    struct bf_report *reports;
+    struct bf_attempt_report *reports;
     size_t report_count;
 
     /* Changes, sent until acknowledged. An inventory has them all. */

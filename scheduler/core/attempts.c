@@ -104,7 +104,7 @@ struct bf_order *bf_attempt_order(struct bf_core *core, struct attempt *attempt,
 static void order_start(struct bf_core *core, struct attempt *attempt)
 {
     const struct job *job = attempt->job;
-    const struct bf_needs *needs = &job->kind->needs;
+    const struct bf_job_needs *needs = &job->kind->needs;
     struct host *host = attempt->host;
     struct bf_order *order = bf_attempt_order(core, attempt, BF_ORDER_START);
     order->template = bf_strdup(needs->template);

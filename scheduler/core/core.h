@@ -80,7 +80,8 @@ bool bf_core_group_busy(const struct bf_core *core, const char *group);
 /* NULL if no job of it is queued. The caller frees. */
 char *bf_core_why_waiting(const struct bf_core *core, const char *group);
 /* Fails with BF_EINPUT if there are hosts, and none of them could ever hold such a job. */
-int bf_core_check_fit(const struct bf_core *core, const struct bf_needs *needs, struct bf_err *err);
+int bf_core_check_fit(const struct bf_core *core, const struct bf_job_needs *needs,
+                      struct bf_err *err);
 
 struct bf_job_view {
     enum bf_job_state state;

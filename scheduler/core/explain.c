@@ -6,7 +6,7 @@
 
 #define HOSTS_NAMED 3
 
-static char *describe_needs(const struct bf_needs *needs)
+static char *describe_needs(const struct bf_job_needs *needs)
 {
     BF_BUFFER text = {0};
     bf_buffer_printf(&text, "%g CPU%s and %s", needs->cpus, needs->cpus == 1 ? "" : "s",
@@ -19,7 +19,8 @@ static char *describe_needs(const struct bf_needs *needs)
     return bf_buffer_take(&text);
 }
 
-int bf_core_check_fit(const struct bf_core *core, const struct bf_needs *needs, struct bf_err *err)
+int bf_core_check_fit(const struct bf_core *core, const struct bf_job_needs *needs,
+                      struct bf_err *err)
 {
     struct size size = bf_size_of(needs->cpus, needs->memory_bytes);
     const struct host *largest = NULL;

@@ -7,7 +7,7 @@
 #define MAX_HELD 100000
 #define MAX_CLASSES 100000
 
-enum misfit bf_misfit(const struct host *host, const struct bf_needs *needs, struct size size)
+enum misfit bf_misfit(const struct host *host, const struct bf_job_needs *needs, struct size size)
 {
     const cJSON *label;
     cJSON_ArrayForEach(label, needs->labels)

@@ -147,7 +147,7 @@ static void take_meter(struct bf_core *core, struct group *group, size_t index,
 
 static struct lane *lane_for(struct group *group, const struct kind *kind)
 {
-    const struct bf_needs *needs = &kind->needs;
+    const struct bf_job_needs *needs = &kind->needs;
     BF_FREE char *labels = needs->labels != NULL ? bf_json_print(needs->labels) : NULL;
     BF_FREE char *key = bf_format("%d %d %" PRId64 " %" PRId64 " %" PRId64 " %s", needs->after,
                                   needs->network, kind->size.millicpus, kind->size.memory,

@@ -42,7 +42,7 @@ struct lane {
 
 struct kind {
     int64_t key;
-    struct bf_needs needs;
+    struct bf_job_needs needs;
     struct size size;
     uint64_t image;
     struct lane *lane;
@@ -286,7 +286,7 @@ int64_t bf_poll_ms(const struct bf_core *core);
 
 /* fit.c */
 enum misfit { FITS, TOO_SMALL, WRONG_LABELS, NO_NETWORK };
-enum misfit bf_misfit(const struct host *host, const struct bf_needs *needs, struct size size);
+enum misfit bf_misfit(const struct host *host, const struct bf_job_needs *needs, struct size size);
 struct size bf_room_taken(const struct host *host, const struct job *job);
 bool bf_holds(struct held *table, uint64_t key);
 void bf_host_gain(struct bf_core *core, struct host *host, uint64_t key);

@@ -5,22 +5,22 @@
 #include <string.h>
 
 static const struct bf_field needs_fields[] = {
-    BF_FIELD(bf_needs, template, BF_TEXT),
-    BF_FIELD(bf_needs, cpus, BF_NUMBER),
-    BF_FIELD(bf_needs, memory_bytes, BF_INTEGER),
-    BF_FIELD(bf_needs, network, BF_FLAG),
-    BF_FIELD(bf_needs, seconds, BF_NUMBER),
-    BF_FIELD(bf_needs, labels, BF_MAP),
-    BF_FIELD(bf_needs, image, BF_TEXT),
-    BF_FIELD(bf_needs, mounts, BF_TEXTS),
-    BF_FIELD(bf_needs, meters, BF_INTEGER),
-    BF_FIELD(bf_needs, max_cost_usd, BF_NUMBER),
-    BF_FIELD(bf_needs, after, BF_FLAG),
-    BF_FIELD(bf_needs, max_attempts, BF_INTEGER),
-    BF_FIELD_OF(bf_needs, ends, BF_CHOICE, bf_job_end_names),
-    BF_FIELD(bf_needs, ttl_seconds, BF_NUMBER),
+    BF_FIELD(bf_job_needs, template, BF_TEXT),
+    BF_FIELD(bf_job_needs, cpus, BF_NUMBER),
+    BF_FIELD(bf_job_needs, memory_bytes, BF_INTEGER),
+    BF_FIELD(bf_job_needs, network, BF_FLAG),
+    BF_FIELD(bf_job_needs, seconds, BF_NUMBER),
+    BF_FIELD(bf_job_needs, labels, BF_MAP),
+    BF_FIELD(bf_job_needs, image, BF_TEXT),
+    BF_FIELD(bf_job_needs, mounts, BF_TEXTS),
+    BF_FIELD(bf_job_needs, meters, BF_INTEGER),
+    BF_FIELD(bf_job_needs, max_cost_usd, BF_NUMBER),
+    BF_FIELD(bf_job_needs, after, BF_FLAG),
+    BF_FIELD(bf_job_needs, max_attempts, BF_INTEGER),
+    BF_FIELD_OF(bf_job_needs, ends, BF_CHOICE, bf_job_end_names),
+    BF_FIELD(bf_job_needs, ttl_seconds, BF_NUMBER),
 };
-const struct bf_shape bf_needs_shape = BF_SHAPE(bf_needs, needs_fields);
+const struct bf_shape bf_needs_shape = BF_SHAPE(bf_job_needs, needs_fields);
 
 static const struct bf_field host_fields[] = {
     BF_FIELD(bf_saved_host, name, BF_TEXT),
@@ -32,10 +32,10 @@ static const struct bf_field host_fields[] = {
 const struct bf_shape bf_saved_host_shape = BF_SHAPE(bf_saved_host, host_fields);
 
 void bf_needs_of(const struct bf_template *template, const struct bf_job *job,
-                 struct bf_needs *needs)
+                 struct bf_job_needs *needs)
 {
     const struct bf_image *image = &template->image;
-    *needs = (struct bf_needs){
+    *needs = (struct bf_job_needs){
         .cpus = template->limits.cpus,
         .memory_bytes = template->limits.memory_bytes,
         .labels = cJSON_Duplicate(job->labels, true),

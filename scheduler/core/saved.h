@@ -5,7 +5,7 @@
 #include "proto/sync.h"
 
 /* All that placement knows of a job. Many jobs share one. */
-struct bf_needs {
+struct bf_job_needs {
     char *template; /* its hash */
     double cpus;
     int64_t memory_bytes;
@@ -26,7 +26,7 @@ extern const struct bf_shape bf_needs_shape;
 
 /* Fills all but the template's hash and the meters. Free it with bf_record_free. */
 void bf_needs_of(const struct bf_template *template, const struct bf_job *job,
-                 struct bf_needs *needs);
+                 struct bf_job_needs *needs);
 /* Whether two jobs of one template have the same needs. */
 bool bf_same_needs(const struct bf_job *a, const struct bf_job *b);
 
@@ -105,7 +105,7 @@ struct bf_saved_meter {
 
 struct bf_saved_needs {
     int64_t key;
-    struct bf_needs needs;
+    struct bf_job_needs needs;
 };
 
 struct bf_saved_job {

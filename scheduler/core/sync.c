@@ -12,7 +12,7 @@
 /* How soon a host is asked again while it uses more of a share than it was granted. */
 #define SHARE_RECHECK_MS 250
 
-static int check_report(const struct bf_report *report, struct bf_err *err)
+static int check_report(const struct bf_attempt_report *report, struct bf_err *err)
 {
     if (report->job == NULL)
         return bf_fail(err, BF_EINPUT, "a report names no job");
@@ -111,7 +111,7 @@ static void take_inventory(struct bf_core *core, struct host *host,
 }
 
 static void take_progress(struct bf_core *core, struct attempt *attempt,
-                          const struct bf_report *report, int64_t request)
+                          const struct bf_attempt_report *report, int64_t request)
 {
     if (request < attempt->request)
         return;
@@ -128,8 +128,8 @@ static void take_progress(struct bf_core *core, struct attempt *attempt,
 }
 
 /* A report on an attempt that is not this host's, or has ended, is a repeat and changes nothing. */
-static void take_report(struct bf_core *core, struct host *host, const struct bf_report *report,
-                        int64_t request)
+static void take_report(struct bf_core *core, struct host *host,
+                        const struct bf_attempt_report *report, int64_t request)
 {
     struct attempt *attempt = bf_attempt_find(core, host, report->job, report->attempt);
     if (attempt == NULL)

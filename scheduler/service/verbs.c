@@ -126,7 +126,7 @@ static int check_fit(struct verb *verb, struct bf_core *core, struct bf_err *err
         if (checked[job->template] != NULL && bf_same_needs(checked[job->template], job))
             continue;
         checked[job->template] = job;
-        struct bf_needs needs;
+        struct bf_job_needs needs;
         bf_needs_of(&submission->templates[job->template], job, &needs);
         int status = bf_core_check_fit(core, &needs, err);
         bf_record_free(&bf_needs_shape, &needs);

@@ -58,15 +58,15 @@ void disk_save_job(struct world *world, const struct bf_job_change *change)
         world->on_finished(world, job);
 }
 
-static void read_needs(const struct sim_job *job, struct bf_needs *needs)
+static void read_needs(const struct sim_job *job, struct bf_job_needs *needs)
 {
     const double *limits = job->group->stored_limits;
-    *needs = (struct bf_needs){.template = bf_strdup(job->id),
-                               .cpus = job->cpus,
-                               .memory_bytes = 1 << 20,
-                               .image = bf_format("image%d", job->image),
-                               .after = job->after != NULL,
-                               .max_attempts = job->max_attempts};
+    *needs = (struct bf_job_needs){.template = bf_strdup(job->id),
+                                   .cpus = job->cpus,
+                                   .memory_bytes = 1 << 20,
+                                   .image = bf_format("image%d", job->image),
+                                   .after = job->after != NULL,
+                                   .max_attempts = job->max_attempts};
     for (int meter = 0; meter < METERS; meter++)
         if (limits[meter] > 0 && (meter == SLOTS || job->requests > 0))
             needs->meters |= 1 << meter;

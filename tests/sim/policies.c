@@ -145,10 +145,10 @@ static void a_job_for_an_absent_host_holds_up_no_other(BF_UNUSED void **state)
     assert_waits_because(group, "special=yes; h0 lacks a label");
 
     struct bf_err err;
-    struct bf_needs needs = {.cpus = 1, .memory_bytes = 64 * BF_GIB};
+    struct bf_job_needs needs = {.cpus = 1, .memory_bytes = 64 * BF_GIB};
     assert_int_equal(bf_core_check_fit(world->core, &needs, &err), -1);
     assert_contains(err.msg, "--memory");
-    needs = (struct bf_needs){.cpus = 1, .network = true};
+    needs = (struct bf_job_needs){.cpus = 1, .network = true};
     assert_int_equal(bf_core_check_fit(world->core, &needs, &err), -1);
     assert_contains(err.msg, "no host offers the open network");
 

@@ -18,13 +18,13 @@ int64_t cpus_in_use(const struct worker *worker)
 static void add_report(struct call *call, struct box *box)
 {
     call->reported[call->request.report_count] = (struct reported){box, box->news};
-    struct bf_report *report = &call->request.reports[call->request.report_count++];
-    *report = (struct bf_report){.kind = box->refused ? BF_REPORT_REFUSED
-                                         : box->ended ? BF_REPORT_RESULT
-                                                      : BF_REPORT_PROGRESS,
-                                 .job = box->job->id,
-                                 .attempt = box->number,
-                                 .starved = box->starved};
+    struct bf_attempt_report *report = &call->request.reports[call->request.report_count++];
+    *report = (struct bf_attempt_report){.kind = box->refused ? BF_REPORT_REFUSED
+                                                 : box->ended ? BF_REPORT_RESULT
+                                                              : BF_REPORT_PROGRESS,
+                                         .job = box->job->id,
+                                         .attempt = box->number,
+                                         .starved = box->starved};
     report->result.complete = box->ended && box->fault == BF_FAULT_NONE && !box->job->incomplete;
     report->result.fault.kind = box->fault;
     report->result.traffic.cost_usd = (double)box->spent / 1e6;

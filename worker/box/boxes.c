@@ -131,7 +131,7 @@ bool bf_boxes_have_reports(const struct bf_boxes *boxes)
 
 static void add_report(struct bf_box *box, struct bf_sync_request *request)
 {
-    struct bf_report *report = BF_APPEND(request->reports, request->report_count);
+    struct bf_attempt_report *report = BF_APPEND(request->reports, request->report_count);
     report->job = bf_strdup(box->record.order.job);
     report->attempt = box->record.order.attempt;
     bf_record_copy(&bf_result_shape, &box->result, &report->result);
