@@ -85,6 +85,7 @@ void bf_box_free(struct bf_box *box)
     cJSON_Delete(box->secrets);
     free(box->refusal);
     free(box->steps_folder);
+    free(box->upper_folder);
     free(box->blobs);
     free(box->folder);
     free(box->key);

@@ -106,7 +106,7 @@ struct bf_box {
     bool supplied_twice;
     struct bf_steps *steps;
     char *steps_folder;
-    struct bf_steps_setup steps_setup;
+    char *upper_folder;
     struct bf_steps_container link;
     struct bf_result *steps_result; /* theirs, once they have finished */
     struct bf_session *session;
@@ -187,6 +187,8 @@ int bf_link_blob(const char *from_blobs, const char *to_blobs, const char *blob,
 
 /* spec.c: blocks, as it makes the folders that it names. */
 cJSON *bf_box_spec(const struct bf_box *box, bool overlays, struct bf_err *err);
+/* Where a part of one of its copy mounts lies on the host. The caller frees it. */
+char *bf_box_mount_path(const struct bf_box *box, const struct bf_mount *mount, const char *part);
 
 /* run.c */
 int bf_box_open_steps(struct bf_box *box, struct bf_err *err);

@@ -1,4 +1,5 @@
 /* A box while its steps run: what worker/steps and the gateway ask of it, and its clients. */
+#include "base/text.h"
 #include "base/units.h"
 #include "proto/stream.h"
 #include "worker/box/box.h"
@@ -208,11 +209,25 @@ static const struct bf_steps_hooks hooks = {
     .paused = paused,
 };
 
+/* Changes to a project are found far sooner in its overlay's upper folder than by a walk. */
+static void show_overlay(struct bf_box *box, struct bf_steps_setup *setup)
+{
+    const struct bf_template *template = &box->record.template;
+    for (size_t i = 0; i < template->mount_count; i++) {
+        const struct bf_mount *mount = &template->mounts[i];
+        if (mount->mode != BF_MOUNT_COPY || !bf_same(mount->path, template->dir))
+            continue;
+        free(box->upper_folder);
+        setup->upper = box->upper_folder = bf_box_mount_path(box, mount, "upper");
+        setup->lower = bf_json_text(box->record.provisions.originals, mount->path);
+    }
+}
+
 int bf_box_open_steps(struct bf_box *box, struct bf_err *err)
 {
     if (box->steps_folder == NULL)
         box->steps_folder = bf_box_path(box, "steps");
-    box->steps_setup = (struct bf_steps_setup){
+    struct bf_steps_setup setup = {
         .loop = box->boxes->site->loop,
         .folder = box->steps_folder,
         .blobs = box->blobs,
@@ -225,7 +240,8 @@ int bf_box_open_steps(struct bf_box *box, struct bf_err *err)
         .hooks = &hooks,
         .context = box,
     };
-    box->steps = bf_steps_open(&box->steps_setup, err);
+    show_overlay(box, &setup);
+    box->steps = bf_steps_open(&setup, err);
     if (box->steps == NULL)
         return -1;
     box->link = bf_steps_container(box->steps);

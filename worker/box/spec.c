@@ -72,26 +72,32 @@ static int set_network(const struct bf_box *box, cJSON *spec, const char *writab
     return 0;
 }
 
-static int add_overlay(cJSON *spec, const char *tree, const char *folder, const char *target,
+char *bf_box_mount_path(const struct bf_box *box, const struct bf_mount *mount, const char *part)
+{
+    return bf_format("%s/writable/%td/%s", box->folder, mount - box->record.template.mounts, part);
+}
+
+static int add_overlay(const struct bf_box *box, cJSON *spec, const struct bf_mount *mount,
                        struct bf_err *err)
 {
-    BF_FREE char *upper = bf_path_join(folder, "upper");
-    BF_FREE char *work = bf_path_join(folder, "work");
+    BF_FREE char *upper = bf_box_mount_path(box, mount, "upper");
+    BF_FREE char *work = bf_box_mount_path(box, mount, "work");
     if (bf_make_folders(upper, 0700, err) < 0 || bf_make_folders(work, 0700, err) < 0)
         return -1;
     chmod(upper, 0755);
-    bf_spec_add_overlay(spec, tree, upper, work, target);
+    const char *tree = bf_json_text(box->record.provisions.trees, mount->path);
+    bf_spec_add_overlay(box->boxes->site->engine, spec, tree, upper, work, mount->path);
     return 0;
 }
 
 /* For a state folder that cannot hold an overlay, as on another overlay. */
 static int add_plain_copy(const struct bf_box *box, cJSON *spec, const struct bf_mount *mount,
-                          const char *folder, struct bf_err *err)
+                          struct bf_err *err)
 {
     const struct bf_site *site = box->boxes->site;
     const struct bf_image_facts *image = &box->record.provisions.image;
     const char *owner = bf_foreign_owner(site, &box->record.template, image);
-    BF_FREE char *copy = bf_path_join(folder, "copy");
+    BF_FREE char *copy = bf_box_mount_path(box, mount, "copy");
     if (bf_blob_unpack(site->blobs, mount->blob, copy, NULL, err) < 0 ||
         (owner != NULL && bf_helper_give(site, image->id, owner, copy, err) < 0 &&
          err->code != BF_EMISSING))
@@ -100,20 +106,18 @@ static int add_plain_copy(const struct bf_box *box, cJSON *spec, const struct bf
     return 0;
 }
 
-static int add_mounts(const struct bf_box *box, cJSON *spec, const char *writable, bool overlays,
-                      struct bf_err *err)
+static int add_mounts(const struct bf_box *box, cJSON *spec, bool overlays, struct bf_err *err)
 {
     const struct bf_template *template = &box->record.template;
     for (size_t i = 0; i < template->mount_count; i++) {
         const struct bf_mount *mount = &template->mounts[i];
         const char *tree = bf_json_text(box->record.provisions.trees, mount->path);
-        BF_FREE char *folder = bf_format("%s/%zu", writable, i);
         if (mount->blob == NULL)
             bf_spec_add_bind(spec, mount->host_path, mount->path, mount->mode != BF_MOUNT_THROUGH);
         else if (mount->mode != BF_MOUNT_COPY)
             bf_spec_add_bind(spec, tree, mount->path, true);
-        else if ((overlays ? add_overlay(spec, tree, folder, mount->path, err)
-                           : add_plain_copy(box, spec, mount, folder, err)) < 0)
+        else if ((overlays ? add_overlay(box, spec, mount, err)
+                           : add_plain_copy(box, spec, mount, err)) < 0)
             return -1;
     }
     return 0;
@@ -143,7 +147,7 @@ cJSON *bf_box_spec(const struct bf_box *box, bool overlays, struct bf_err *err)
 
     BF_FREE char *writable = bf_box_path(box, "writable");
     if (bf_make_folders(writable, 0700, err) < 0 || set_network(box, spec, writable, err) < 0 ||
-        add_mounts(box, spec, writable, overlays, err) < 0)
+        add_mounts(box, spec, overlays, err) < 0)
         return NULL;
     return BF_TAKE(spec);
 }

@@ -219,13 +219,15 @@ static void add_overlay_option(struct bf_buffer *options, const char *name, cons
         bf_buffer_printf(options, "%s%c", strchr(",:\\", *c) != NULL ? "\\" : "", *c);
 }
 
-void bf_spec_add_overlay(cJSON *spec, const char *lower, const char *upper, const char *work,
-                         const char *target)
+void bf_spec_add_overlay(const struct bf_engine *engine, cJSON *spec, const char *lower,
+                         const char *upper, const char *work, const char *target)
 {
     BF_BUFFER options = {0};
     add_overlay_option(&options, "lowerdir", lower);
     add_overlay_option(&options, "upperdir", upper);
     add_overlay_option(&options, "workdir", work);
+    /* Without redirects a folder cannot be renamed, but only the real root may have them. */
+    bf_buffer_add_text(&options, engine->facts.rootless ? ",userxattr" : ",redirect_dir=on");
 
     cJSON *volume = cJSON_AddObjectToObject(add_mount(spec, "volume", target), "VolumeOptions");
     bf_json_set_flag(volume, "NoCopy", true);

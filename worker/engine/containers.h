@@ -45,5 +45,5 @@ void bf_spec_add_capabilities(cJSON *spec, const char *names_with_spaces);
 void bf_spec_add_label(cJSON *spec, const char *label, const char *value);
 void bf_spec_add_bind(cJSON *spec, const char *source, const char *target, bool read_only);
 /* A volume that shows `lower`, and whose changes go to `upper`. It goes with the container. */
-void bf_spec_add_overlay(cJSON *spec, const char *lower, const char *upper, const char *work,
-                         const char *target);
+void bf_spec_add_overlay(const struct bf_engine *engine, cJSON *spec, const char *lower,
+                         const char *upper, const char *work, const char *target);

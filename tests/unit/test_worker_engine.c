@@ -1,0 +1,74 @@
+#include "check.h"
+
+#include "worker/engine/call.h"
+#include "worker/engine/context.h"
+#include "worker/engine/images.h"
+
+static bool ignores(const char *file, const char *name)
+{
+    BF_STRINGS rules = {0};
+    bf_strings_split(&rules, file, "\n");
+    return bf_docker_ignores(&rules, name);
+}
+
+static void dockerignore_rules_start_at_the_root(BF_UNUSED void **state)
+{
+    assert_true(ignores("*.md", "README.md"));
+    assert_false(ignores("*.md", "docs/a.md"));
+    assert_true(ignores("**/*.md", "README.md"));
+    assert_true(ignores("**/*.md", "docs/deep/a.md"));
+    assert_true(ignores("a/**/z", "a/z"));
+    assert_true(ignores("a/**/z", "a/b/c/z/file"));
+    assert_false(ignores("a/**/z", "b/z"));
+    assert_true(ignores("  /solution/  ", "solution/solve.sh"));
+    assert_true(ignores("./build", "build/out"));
+    assert_false(ignores("build", "builder"));
+    assert_false(ignores("# *\n.", "file"));
+}
+
+static void the_last_dockerignore_rule_wins(BF_UNUSED void **state)
+{
+    assert_false(ignores("*\n!src", "src/main.c"));
+    assert_true(ignores("*\n!src", "notes"));
+    assert_true(ignores("!src\n*", "src/main.c"));
+    assert_false(ignores("logs/**\n!logs/keep", "logs/keep"));
+    assert_false(ignores("logs/**", "logs"));
+}
+
+static void finds_the_registry_in_a_name(BF_UNUSED void **state)
+{
+    static const char *const cases[][2] = {
+        {"debian:12", "docker.io"},
+        {"team/app", "docker.io"},
+        {"registry.example/team/app:1", "registry.example"},
+        {"localhost/app", "localhost"},
+        {"127.0.0.1:5000/app@sha256:00", "127.0.0.1:5000"},
+    };
+    for (size_t i = 0; i < BF_COUNT(cases); i++) {
+        BF_FREE char *registry = bf_image_registry(cases[i][0]);
+        assert_string_equal(registry, cases[i][1]);
+    }
+}
+
+static void a_name_cannot_lead_to_another_route(BF_UNUSED void **state)
+{
+    static const char *const bad[] = {"", "../containers/x", "a/../b", "a?force=1", "a b", "a%2f"};
+    struct bf_err err;
+    for (size_t i = 0; i < BF_COUNT(bad); i++) {
+        assert_null(bf_image_path(bad[i], "/json", &err));
+        assert_int_equal(err.code, BF_EINPUT);
+    }
+    BF_FREE char *path = bf_image_path("localhost:5000/a_b/c-d:1.2", "/json", &err);
+    assert_string_equal(path, "/images/localhost:5000/a_b/c-d:1.2/json");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(dockerignore_rules_start_at_the_root),
+        cmocka_unit_test(the_last_dockerignore_rule_wins),
+        cmocka_unit_test(finds_the_registry_in_a_name),
+        cmocka_unit_test(a_name_cannot_lead_to_another_route),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
