@@ -1,6 +1,7 @@
 """What the benchmarks share. Import it first: it also puts tests/e2e's `support` on the path."""
 
 import contextlib
+import os
 import statistics
 import sys
 import tempfile
@@ -48,6 +49,14 @@ def spread(values, digits=2):
 def ratio(tops, bottoms):
     """The spread of the ratios of measurements that were taken in pairs."""
     return spread([top / bottom for top, bottom in zip(tops, bottoms, strict=True)])
+
+
+def cpu_seconds(pid):
+    """A process's CPU time, with that of the children that it has waited for."""
+    with contextlib.suppress(OSError):
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+    return 0
 
 
 def pss_bytes(pid):
