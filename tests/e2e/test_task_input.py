@@ -1,9 +1,9 @@
 """What boxfleet makes of task folders, seen through `check` and `run --dry-run`. No box starts."""
 
 import shutil
+import tomllib
 
 import pytest
-import tomllib
 from support.common import shared, write_files
 from support.tasks import write_task
 

@@ -1,0 +1,64 @@
+"""`run --project` in real boxes."""
+
+import pytest
+from support.common import write_files
+from support.tasks import make_harness
+
+FILES = {
+    "value": "wrong\n",
+    "tests/check.sh": "grep -qx right value\n",
+    "Dockerfile": "FROM the-project's-own\n",
+    ".dockerignore": "tests\n",
+    ".env": "SECRET=marked\n",
+}
+
+
+@pytest.fixture
+def project(tmp_path):
+    folder = write_files(tmp_path / "app", FILES)
+    yield folder
+    files = {str(p.relative_to(folder)): p.read_text() for p in folder.rglob("*") if p.is_file()}
+    assert files == FILES
+
+
+def run_project(boxfleet, project, image, commands, *flags, verify="sh tests/check.sh", **options):
+    for name, command in commands.items():
+        flags += ("--harness", make_harness(project.parent, name, command))
+    task = ["--project", project, "--prompt", "-make it right", "--verify", verify]
+    return boxfleet.run(*task, "--image", image, "--memory", "128m", *flags, **options)
+
+
+def test_only_unprotected_changes_reach_the_fresh_box(module_boxfleet, project, tiny_image):
+    commands = {
+        "honest": 'grep -qx -- "-make it right" "$BOXFLEET_INSTRUCTION" && [ ! -e .env ] '
+        "&& echo right > value",
+        "edits-the-test": "echo true > tests/check.sh",
+        "edits-the-box": "rm /bin/grep && ln -s /bin/true /bin/grep",
+    }
+    trials = run_project(module_boxfleet, project, tiny_image, commands, "--protect", "tests/")
+    outcomes = {arm: trial["outcome"] for (_, arm, _), trial in trials.items()}
+    assert outcomes == {"honest": "pass", "edits-the-test": "fail", "edits-the-box": "fail"}
+    patch = module_boxfleet("patch", trials["app", "honest", 1]["id"]).stdout
+    assert "-wrong\n+right\n" in patch
+
+
+def test_setup_runs_once_for_all_trials(module_boxfleet, project, tiny_image):
+    setup = 'mkdir node_modules\nod -An -N8 -tx8 /dev/urandom | tee node_modules/id > "/tmp/a b"'
+    commands = {"agent": "cat '/tmp/a b' && [ ! -e .env ] && echo right > value"}
+    verify = "cmp node_modules/id '/tmp/a b' && grep -q own Dockerfile && sh tests/check.sh"
+    flags = ["--setup", setup, "--repeats", "2"]
+    trials = run_project(module_boxfleet, project, tiny_image, commands, *flags, verify=verify)
+    assert [trial["outcome"] for trial in trials.values()] == ["pass", "pass"]
+    first, second = (module_boxfleet("logs", t["id"], "--agent").stdout for t in trials.values())
+    assert first == second != ""
+    patch = module_boxfleet("patch", trials["app", "agent", 1]["id"]).stdout
+    assert patch.count("diff --git") == 1
+
+
+def test_a_setup_that_fails_shows_its_output(module_boxfleet, project, tiny_image):
+    flags = ["--setup", "echo no such $((6 * 7)); exit 1", "--retries", "0"]
+    (trial,) = run_project(
+        module_boxfleet, project, tiny_image, {"agent": "true"}, *flags, code=1
+    ).values()
+    assert (trial["outcome"], trial["reason"]) == ("error", "image")
+    assert "no such 42" in trial["detail"]

@@ -1,0 +1,202 @@
+"""The task format in real boxes. Each task's verifier checks one feature from the inside."""
+
+import pytest
+from support import images
+from support.common import write_files
+from support.tasks import SOLVE, VERIFY, make_harness, make_task
+
+HAS_ROUTE = "grep -q '^[a-z0-9]*.00000000' /proc/net/route"
+INSTRUCTION = "--help `id` $(id) 'é' \"q\"\nsecond line\n"
+SPY = """#!/bin/sh
+cp "$BOXFLEET_INSTRUCTION" /logs/agent/instruction
+echo "repeat=$BOXFLEET_REPEAT level=$LEVEL token=$TOKEN other=$OTHER dir=$PWD"
+touch "$BOXFLEET_KIT/new" 2>/dev/null && echo the kit is writable
+find / -xdev -name test.sh -o -name solve.sh | grep -v ^/proc && echo found the answers
+ls -d /tests/* /solution/* 2>/dev/null && echo found the folders
+cmp "$BOXFLEET_INSTRUCTION" "$BOXFLEET_KIT/expected" && echo done > answer
+"""
+
+
+def requires(*conditions):
+    """A verifier that passes if all conditions hold, and logs the first that does not."""
+    lines = "".join(f"{{ {condition}; }} || exit\n" for condition in conditions)
+    reward = "/logs/verifier/reward.txt"
+    return f"echo 0 > {reward}\nset -x\n{lines}echo 1 > {reward}"
+
+
+def built(dockerfile, **more):
+    return {
+        "environment": {"docker_image": None, **more.pop("environment", {})},
+        "files": {"environment/Dockerfile": dockerfile, **more.pop("files", {})},
+        **more,
+    }
+
+
+def features(image):
+    return {
+        "users": {
+            "agent": {"user": "agent"},
+            "verifier": {"user": 1234},
+            "solve": "id -un > who",
+            "verify": requires("grep -qx agent who", "[ $(id -u) = 1234 ]"),
+        },
+        "variables": {
+            "environment": {"workdir": "/tmp", "env": {"ALL": "a b", "KEY": "${TOKEN}"}},
+            "solution": {"env": {"OWN": "solution"}},
+            "verifier": {"env": {"OWN": "verifier", "UNPASSED": "${OTHER:-usual}"}},
+            "solve": 'echo "$ALL $OWN $KEY" > seen',
+            "verify": requires(
+                "grep -qx 'a b solution passed' /tmp/seen",
+                '[ "$ALL $OWN $KEY $UNPASSED $PWD" = "a b verifier passed usual /tmp" ]',
+            ),
+        },
+        "hooks": {
+            "files": {
+                "pre_artifacts.sh": "[[ -e answer ]] && echo pre > /logs/artifacts/order\r\n"
+            },
+            "verifier": {
+                "collect": [
+                    {"command": "echo first >> /logs/artifacts/order; exit 3"},
+                    {"command": "sleep 600", "timeout_sec": 0.2},
+                    {"command": "id -un > /logs/artifacts/who", "user": "agent"},
+                ]
+            },
+            "separate": True,
+            "verify": requires(
+                "[ \"$(xargs < /logs/artifacts/order)\" = 'pre first' ]",
+                "grep -qx agent /logs/artifacts/who",
+            ),
+        },
+        "artifacts": {
+            "separate": True,
+            "artifacts": [
+                {"source": "/app", "destination": "work", "exclude": ["*.tmp"]},
+                "/deep/er/file",
+                "/absent",
+            ],
+            "solve": "rm README; mkdir -p /deep/er; touch kept left.tmp /deep/er/file /tmp/stays "
+            "/logs/agent/note",
+            "verify": requires(
+                '[ "$(ls /app)" = kept ]',
+                "[ -f /deep/er/file -a ! -e /tmp/stays -a ! -e /logs/agent/note ]",
+                "[ ! -e /solution ]",
+            ),
+        },
+        "server": built(
+            f'FROM {image}\nCOPY start /start\nENTRYPOINT ["sh", "/start"]\n',
+            files={"environment/start": '(sleep 1; touch /tmp/ready) &\nexec "$@"\n'},
+            environment={
+                "healthcheck": {
+                    "command": "test -e /tmp/ready",
+                    "interval_sec": 0.2,
+                    "retries": 999,
+                }
+            },
+            solve="cp /tmp/ready was-ready",
+            verify=requires("[ -e was-ready ]"),
+        ),
+        "image-user": built(
+            f"FROM {image}\nENV FROM_IMAGE=yes\nUSER agent\nWORKDIR /home/agent\n",
+            solve="id -un > who",
+            verify=requires("grep -qx agent /home/agent/who", "[ $FROM_IMAGE = yes ]"),
+        ),
+        "built-verifier": {
+            "separate": True,
+            "files": {"tests/Dockerfile": f"FROM {image}\nCOPY test.sh /tests/\nENV BUILT=yes\n"},
+            "verify": requires("[ $BUILT = yes ]", "grep -qx done answer"),
+        },
+        "agent-online": {
+            "agent": {"network_mode": "public"},
+            "solve": f"{HAS_ROUTE} && touch online",
+            "verify": requires("[ -e online ]", f"! {HAS_ROUTE}"),
+        },
+        "verifier-online": {
+            "verifier": {"network_mode": "public"},
+            "solve": f"{HAS_ROUTE} || touch offline",
+            "verify": requires("[ -e offline ]", HAS_ROUTE),
+        },
+        "from-windows": {
+            "files": {
+                "solution/solve.sh": "\ufeff#!/bin/sh\r\n/solution/more.sh\r\n",
+                "solution/more.sh": f"#!/bin/sh\r\n{SOLVE}\r\n",
+                "tests/test.sh": f"#!/usr/bin/env bash\r\n{VERIFY}\r\n",
+            }
+        },
+        "no-shebang": {"files": {"solution/solve.sh": SOLVE, "tests/test.sh": VERIFY}},
+    }
+
+
+@pytest.fixture(scope="module")
+def oracle_run(module_boxfleet):
+    folder = module_boxfleet.folder / "features"
+    for name, options in features(images.tiny()).items():
+        make_task(folder / name, **options)
+    flags = ["--harness", "oracle", "--env", "TOKEN", "--name", "features"]
+    return module_boxfleet.run(folder, *flags, env={"TOKEN": "passed", "OTHER": "x"}, code=None)
+
+
+@pytest.mark.parametrize("name", features(""))
+def test_feature(module_boxfleet, oracle_run, name):
+    trial = oracle_run[name, "oracle", 1]
+    assert trial["outcome"] == "pass", (trial, module_boxfleet("logs", trial["id"], code=None))
+
+
+def test_artifacts_come_back_under_their_destinations(module_boxfleet, oracle_run, tmp_path):
+    module_boxfleet("artifacts", oracle_run["artifacts", "oracle", 1]["id"], tmp_path / "out")
+    files = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert any(path.match("work/kept") for path in files)
+    assert any(path.match("deep/er/file") for path in files)
+    assert not any(path.name == "left.tmp" for path in files)
+
+
+def test_a_harness_gets_its_kit_and_instruction_but_no_answers(module_boxfleet, tmp_path):
+    for name, separate in [("shared", False), ("separate", True)]:
+        make_task(tmp_path / "set" / name, separate=separate, files={"instruction.md": INSTRUCTION})
+    write_files(tmp_path / "kit", {"spy": SPY.replace("\n", "\r\n"), "expected": INSTRUCTION})
+    spy = make_harness(tmp_path, "spy", '"$BOXFLEET_KIT/spy"', kit="kit", env={"LEVEL": "debug"})
+    flags = ["--harness", spy, "--env", "TOKEN"]
+    trials = module_boxfleet.run(tmp_path / "set", *flags, env={"TOKEN": "passed", "OTHER": "x"})
+    assert len(trials) == 2
+    for trial in trials.values():
+        log = module_boxfleet("logs", trial["id"], "--agent").stdout
+        assert log == "repeat=1 level=debug token=passed other= dir=/app\n"
+        assert trial["outcome"] == "pass"
+
+
+def test_check_with_the_oracle_finds_what_only_boxes_show(boxfleet, tmp_path):
+    make_task(tmp_path / "set/sound")
+    make_task(tmp_path / "set/wrong-solution", solve="true")
+    make_task(tmp_path / "set/too-easy", verify="echo 1 > /logs/verifier/reward.txt")
+    (make_task(tmp_path / "set/unsolved") / "solution/solve.sh").unlink()
+    tasks = boxfleet.json("check", tmp_path / "set", "--oracle", code=1)["tasks"]
+    problems = {task["name"]: " ".join(task["problems"]) for task in tasks}
+    assert problems["sound"] == ""
+    assert "the solution (oracle) fails; see `boxfleet logs" in problems["wrong-solution"]
+    assert "doing nothing (nop) passes" in problems["too-easy"]
+    assert "solve.sh: is missing" in problems["unsolved"]
+
+    assert "1 of 1 task ok" in boxfleet("check", tmp_path / "set/sound", "--oracle").stdout
+    assert len(boxfleet.json("ls")["runs"]) == 1
+
+
+def test_run_names_a_size_that_its_hosts_cannot_hold(module_boxfleet, tmp_path):
+    task = make_task(tmp_path / "large", environment={"memory_mb": 1 << 20})
+    errors = module_boxfleet("run", task, "--harness", "oracle", code=2).stderr
+    assert "override it with --memory" in errors
+    trials = module_boxfleet.run(task, "--harness", "oracle", "--memory", "128m")
+    assert trials["large", "oracle", 1]["outcome"] == "pass"
+
+
+def test_an_export_runs_again_on_a_machine_that_has_the_same_tasks(module_boxfleet, boxfleet):
+    here = boxfleet.folder
+    make_task(here / "set/one")
+    write_files(here, {"kit/go.sh": SOLVE})
+    agent = make_harness(here, "agent", 'sh "$BOXFLEET_KIT/go.sh"', kit="kit")
+    module_boxfleet.run(here / "set", "--harness", agent, "--cpus", "0.25", "--name", "first")
+    module_boxfleet("export", "first", "--format", "jsonl", "--out", here / "run.jsonl")
+    assert "fixes its tasks" in boxfleet("run", "run.jsonl", "--cpus", "1", code=2).stderr
+
+    (here / "set").rename(here / "moved")
+    assert "is gone or has changed" in boxfleet("run", "run.jsonl", code=2).stderr
+    trials = boxfleet.run("run.jsonl", "moved", "--harness", agent, "--repeats", "2")
+    assert [trial["outcome"] for trial in trials.values()] == ["pass", "pass"]
