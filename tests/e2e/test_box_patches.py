@@ -17,7 +17,7 @@ NAMES += ["line\nbreak", "*", os.fsdecode(b"latin\xe9"), "A"]
 CONTENTS = [b"", b"one\ntwo\n", b"one\nTWO\n", b"crlf\r\nlines\r\n", b"no newline", b"caf\xe9\n"]
 CONTENTS += [b"\0\1\2binary", b"--- a/x\n+++ b/x\n", b"line\n" * 300]
 PARTS = 12  # independent trees in one box
-SEEDS = range(int(os.environ.get("BOXFLEET_TEST_SEEDS", 3)))
+SEEDS = range(int(os.environ.get("BOXFLEET_TEST_SEEDS", 4)))
 
 
 def random_path(rng):
@@ -53,11 +53,11 @@ def random_edit(rng, known):
         [
             f"mkdir -p \"$(dirname {path})\"; printf '{content}' > {path}",
             f"printf '{content}' >> {path}",
-            f"[ -f {path} ] && cp -p {path} /tmp/was && tr a-z b-za < /tmp/was > {path} && touch -r /tmp/was {path}",
+            f"cp -p {path} ~/was && tr a-z b-za < ~/was > {path} && touch -r ~/was {path}",
             f"rm -rf {path}",
             f"[ -f {path} ] && chmod {rng.choice([644, 755])} {path}",
             f"mv {path} {other}",
-            f"mv {path} /tmp/moved && mv {other} {path}; mv /tmp/moved {other}; rm -rf /tmp/moved",
+            f"mv {path} ../moved && mv {other} {path}; mv ../moved {other}; rm -rf ../moved",
             f"rm -rf {path}; ln -s {other} {path}",
             f"rm -rf {path}; mkdir {path}; printf '{content}' > {path}/inner",
             f"rm -rf {path}; printf '{content}' > {path}",
@@ -108,6 +108,9 @@ def test_the_patch_turns_the_original_into_the_tree_of_the_box(module_boxfleet, 
     before = tree_of_folder(project)
 
     words = ["box", project, "--image", images.tiny(), "--memory", "256m", "--patch", tmp_path]
+    if seed % 2 == 1:  # a mount inside the project makes the worker walk it, not its overlay
+        (tmp_path / "empty").mkdir()
+        words += ["--mount", f"{tmp_path}/empty:/work/mounted:ro"]
     done = module_boxfleet(*words, "--", "bash", input=os.fsencode("\n".join(script)), text=False)
     in_box = tree_of_tar(done.stdout)
     assert tree_of_folder(project) == before != in_box

@@ -2,11 +2,14 @@
 
 import os
 import signal
+import time
+from datetime import datetime
 
 import pytest
 from support import images
 from support.common import cache_lock, docker, wait_until
 from support.jobs import Jobs, collect, put, run
+from support.provider import Provider
 
 SLEEPERS = "ps -o args | grep '^sleep' | sort"
 
@@ -291,3 +294,32 @@ def test_a_restarted_worker_loses_no_output_and_starts_no_step_twice(boxfleet):
     job.wait()
     assert job.log("long") == "ready\n" + "".join(f"{n}\n" for n in range(1, 100001))
     assert job.log("starts") == ".\n.\n"
+
+
+def test_calls_wait_for_a_worker_that_is_away_and_the_wait_is_not_the_steps(boxfleet):
+    call = """
+        until [ -e /tmp/go ]; do sleep 0.1; done; touch /tmp/calling
+        wget -qO- --post-data '{"model": "m", "messages": []}' 127.0.0.1:9000/v1/chat/completions
+    """
+    away = 3
+    with Provider([]) as provider:
+        route = {"name": "model", "kind": "model", "port": 9000, "model": "m"}
+        route["upstreams"] = {"openai-chat": provider.url}
+        step = run("agent", f"echo ready; {call}", routes=["model"])
+        job = Jobs(boxfleet).start(step, routes=[route])
+        with job.stream("log", step="agent") as log:
+            log.await_output(b"ready")
+        [container] = boxfleet.containers()
+        [scheduler], [worker] = boxfleet.daemons("scheduler"), boxfleet.daemons("worker")
+        os.kill(scheduler, signal.SIGSTOP)  # or it would start another worker at once
+        try:
+            os.kill(worker, signal.SIGKILL)
+            docker("exec", container, "touch", "/tmp/go")
+            wait_until(lambda: "calling" in docker("exec", container, "ls", "/tmp"), "the call")
+            time.sleep(away)
+        finally:
+            os.kill(scheduler, signal.SIGCONT)
+        job.wait()
+    assert "Done." in job.log("agent") and len(provider.requests) == 1
+    times = [datetime.fromisoformat(job.result[key]) for key in ["started_at", "finished_at"]]
+    assert (times[1] - times[0]).total_seconds() - job.steps["agent"]["seconds"] > away - 1
