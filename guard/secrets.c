@@ -46,7 +46,9 @@ static const char *const source_files[] = {
     "*.svelte", "*.c", "*.h", "*.cc", "*.cpp", "*.hpp", "*.go", "*.rs", "*.java", "*.kt",
     "*.scala", "*.cs", "*.rb", "*.php", "*.pl", "*.pm", "*.swift", "*.m", "*.dart", "*.ex",
     "*.erl", "*.hs", "*.ml", "*.clj", "*.lua", "*.r", "*.zig", "*.tf", "*.proto", "*.sql",
-    "*.md", "*.mdx", "*.rst", "*.html", "*.css", "*.pub", "tokeniz*.json", "tokenis*.json", NULL};
+    "*.md", "*.mdx", "*.rst", "*.html", "*.css", "*.pub", "tokeniz*.json", "tokenis*.json",
+    /* What is compiled from them */
+    "*.o", "*.d", "*.lo", "*.obj", "*.pyc", "*.class", "*.map", "*.gcno", "*.gcda", NULL};
 // clang-format on
 
 static bool matches(const char *pattern, const char *name, size_t length)

@@ -3,10 +3,10 @@
 
 #include "base/beneath.h"
 #include "base/files.h"
+#include "base/globs.h"
 #include "base/text.h"
 #include "guard/secrets.h"
 #include "project/git.h"
-#include "project/globs.h"
 
 #include <stdlib.h>
 #include <string.h>

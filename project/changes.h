@@ -12,7 +12,7 @@ struct bf_changes_request {
     /* A folder with the working directory as it was, or NULL if it was empty. It is only read, and
      * never through a symlink. It need hold only what bf_changes_wanted names. */
     const char *originals;
-    const struct bf_strings *exclude; /* globs (project/globs.h) that do not count; may be NULL */
+    const struct bf_strings *exclude; /* globs (base/globs.h) that do not count; may be NULL */
     bool keep_ignored;                /* keep new files that .gitignore ignores */
     /* The originals are an image's, not a user's: a file among them is a task's source, and a
      * change to it counts even if it is named like a secret. */

@@ -8,7 +8,7 @@ struct bf_snapshot_request {
     const char *folder;
     const char *blobs;
     const char *home; /* the state folder: it remembers unchanged projects, and is never packed */
-    const struct bf_strings *include; /* globs (project/globs.h); each list may be NULL */
+    const struct bf_strings *include; /* globs (base/globs.h); each list may be NULL */
     const struct bf_strings *exclude;
 };
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/blob_writer.h"
-#include "project/globs.h"
+#include "base/globs.h"
 #include "project/tally.h"
 
 #include <sys/stat.h>

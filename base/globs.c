@@ -1,4 +1,4 @@
-#include "project/globs.h"
+#include "base/globs.h"
 
 #include "base/files.h"
 #include "base/text.h"
