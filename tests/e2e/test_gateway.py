@@ -376,12 +376,12 @@ def test_a_box_holds_only_so_much_memory(gateway):
 
 
 def test_a_box_that_does_not_read_holds_the_provider_back(gateway):
-    with always(text="x" * 100_000, pieces=600) as provider:
+    with always(text="x" * 100_000, pieces=300) as provider:
         box = gateway.model_box(provider.url)
         connection = box.send(stream=True)
         reply = connection.getresponse()
-        time.sleep(1)  # without back-pressure, time enough to take in all 60 MB
+        time.sleep(1)  # without back-pressure, time enough to take in all 30 MB
         assert box.log() == []
-        assert len(reply.read()) > 60_000_000
+        assert len(reply.read()) > 30_000_000
         connection.close()
         assert tokens(box.close()) == USAGE

@@ -70,7 +70,9 @@ def test_refuses_and_logs_all_else(gateway, server):
 
 def test_a_name_for_loopback_needs_its_address_allowed_too(gateway, server):
     for allow in [["localhost"], ["*"], ["localhost", "127.0.0.1:1"]]:
-        status, body = plain(gateway.box({"kind": "proxy", "allow": allow}), "localhost", server.port)
+        status, body = plain(
+            gateway.box({"kind": "proxy", "allow": allow}), "localhost", server.port
+        )
         assert status == 403 and "loopback" in body
     anything = gateway.box({"kind": "proxy", "allow": ["*"]})
     for spelling in ["127.0.0.1", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"]:

@@ -140,7 +140,8 @@ static void reads_each_dialect_of_usage(BF_UNUSED void **state)
                     "'prompt_cache_hit_tokens':96,'completion_tokens':7}}\n");
     assert_true(deepseek.metered && deepseek.ended);
     assert_int_equal(deepseek.tool_calls, 1);
-    assert_memory_equal(&deepseek.usage, &((struct bf_usage){100, 96, 0, 7}), sizeof deepseek.usage);
+    assert_memory_equal(&deepseek.usage, &((struct bf_usage){100, 96, 0, 7}),
+                        sizeof deepseek.usage);
 
     struct bf_reading anthropic = {.api = BF_API_ANTHROPIC};
     feed(&anthropic, "data: {'type':'message_start','message':{'usage':{'input_tokens':3,"
@@ -148,7 +149,8 @@ static void reads_each_dialect_of_usage(BF_UNUSED void **state)
     assert_false(anthropic.metered);
     feed(&anthropic, "data: {'type':'message_delta','usage':{'input_tokens':5,'output_tokens':9,"
                      "'cache_read_input_tokens':null,'cache_creation_input_tokens':4}}");
-    assert_memory_equal(&anthropic.usage, &((struct bf_usage){99, 90, 4, 9}), sizeof anthropic.usage);
+    assert_memory_equal(&anthropic.usage, &((struct bf_usage){99, 90, 4, 9}),
+                        sizeof anthropic.usage);
 }
 
 static enum bf_blame blame_in_stream(enum bf_api api, const char *line)
@@ -166,7 +168,8 @@ static void blames_errors_inside_a_stream(BF_UNUSED void **state)
     assert_int_equal(blame_in_stream(BF_API_ANTHROPIC,
                                      "data: {'type':'error','error':{'type':'overloaded_error'}}"),
                      BF_BLAME_TROUBLE);
-    assert_int_equal(blame_in_stream(BF_API_CHAT, "data: {'error':{'code':502}}"), BF_BLAME_TROUBLE);
+    assert_int_equal(blame_in_stream(BF_API_CHAT, "data: {'error':{'code':502}}"),
+                     BF_BLAME_TROUBLE);
     assert_int_equal(
         blame_in_stream(BF_API_RESPONSES, "data: {'type':'error','code':'insufficient_quota'}"),
         BF_BLAME_ACCOUNT);
@@ -196,7 +199,8 @@ static void prices_long_requests_higher(BF_UNUSED void **state)
 {
     struct bf_price price = {3, 15, 0.3, 3.75, 200000, 6, 22.5, 0.6, 7.5};
     assert_near(bf_usage_cost(&(struct bf_usage){200000, 190000, 4000, 1000}, &price), 0.105, 1e-9);
-    assert_near(bf_usage_cost(&(struct bf_usage){210000, 200000, 4000, 1000}, &price), 0.2085, 1e-9);
+    assert_near(bf_usage_cost(&(struct bf_usage){210000, 200000, 4000, 1000}, &price), 0.2085,
+                1e-9);
     price.input = NAN;
     assert_true(isnan(bf_usage_cost(&(struct bf_usage){0}, &price)));
 }
@@ -255,8 +259,9 @@ static void matches_names_ports_and_ranges(BF_UNUSED void **state)
     assert_false(allows_target("example.com", "203.0.113.5:80"));
     assert_true(allows_target("[2001:db8::1]:443", "[2001:db8:0::1]:443"));
 
-    static const char *const bad[] = {"",    "https://a.com", "a.com/x", "a.com:0",    "a b",
-                                      "a*.com", "10.0.0.0/33", "[::1",    "a.com:99999", ".a.com"};
+    static const char *const bad[] = {
+        "",       "https://a.com", "a.com/x", "a.com:0",     "a b",
+        "a*.com", "10.0.0.0/33",   "[::1",    "a.com:99999", ".a.com"};
     for (size_t i = 0; i < BF_COUNT(bad); i++) {
         struct bf_allowed parsed;
         struct bf_err err;
@@ -267,9 +272,9 @@ static void matches_names_ports_and_ranges(BF_UNUSED void **state)
 static void keeps_names_from_private_addresses(BF_UNUSED void **state)
 {
     static const char *const private[] = {
-        "127.9.9.9", "0.0.0.0",   "10.0.0.1",   "172.31.255.255",  "192.168.1.1",
-        "169.254.7.7", "100.64.0.1", "224.0.0.1", "255.255.255.255", "::1",
-        "::",        "fe80::1",   "fd12::1",    "::ffff:10.0.0.1", "64:ff9b::a00:1",
+        "127.9.9.9",    "0.0.0.0",    "10.0.0.1",  "172.31.255.255",  "192.168.1.1",
+        "169.254.7.7",  "100.64.0.1", "224.0.0.1", "255.255.255.255", "::1",
+        "::",           "fe80::1",    "fd12::1",   "::ffff:10.0.0.1", "64:ff9b::a00:1",
         "2002:7f00:1::"};
     for (size_t i = 0; i < BF_COUNT(private); i++) {
         assert_false(allows_address("example.com *", private[i]));

@@ -168,18 +168,22 @@ void bf_session_open_routes(struct bf_session *session, const struct bf_strings 
     }
 }
 
-void bf_session_accept(struct bf_session *session, int64_t port_number, int fd)
+struct bf_port *bf_session_open_port(const struct bf_session *session, int64_t number)
 {
     for (size_t i = 0; i < session->port_count; i++) {
-        struct bf_port *port = &session->ports[i];
-        const struct bf_route_service *service = services[port->route.kind];
-        if (port->route.port == port_number && port->open &&
-            service->connections(port) < MAX_CONNECTIONS) {
-            service->accept(port, fd);
-            return;
-        }
+        if (session->ports[i].route.port == number && session->ports[i].open)
+            return &session->ports[i];
     }
-    close(fd);
+    return NULL;
+}
+
+void bf_session_accept(struct bf_session *session, int64_t port_number, int fd)
+{
+    struct bf_port *port = bf_session_open_port(session, port_number);
+    if (port != NULL && services[port->route.kind]->connections(port) < MAX_CONNECTIONS)
+        services[port->route.kind]->accept(port, fd);
+    else
+        close(fd);
 }
 
 const char *bf_session_broken_stream(const struct bf_session *session)

@@ -49,7 +49,7 @@ void bf_session_set_secrets(struct bf_session *session, const cJSON *secrets);
 void bf_session_open_routes(struct bf_session *session, const struct bf_strings *names);
 /* Takes a connected stream socket that carries one connection to this port of the box. It is closed
  * at once if the route is not open, or the box holds too many. */
-void bf_session_accept(struct bf_session *session, int64_t port, int fd);
+void bf_session_accept(struct bf_session *session, int64_t port_number, int fd);
 
 /* The evidence, if the provider broke off its last reply; otherwise NULL. Ask when a step that had
  * routes ends as BF_END_EXITED: it is then a BF_FAULT_PROVIDER. */

@@ -8,7 +8,6 @@ static const struct bf_field fields[] = {
     BF_FIELD_OF(bf_ledger, traffic, BF_RECORD, &bf_traffic_shape),
     BF_FIELD(bf_ledger, metered, BF_INTEGER),
     BF_FIELD(bf_ledger, known_usd, BF_NUMBER),
-    BF_FIELD(bf_ledger, estimated_usd, BF_NUMBER),
     BF_FIELD(bf_ledger, cached_share, BF_NUMBER),
     BF_FIELD(bf_ledger, under_way, BF_INTEGER),
     BF_FIELD(bf_ledger, under_way_usd, BF_NUMBER),
@@ -33,7 +32,7 @@ void bf_ledger_init(struct bf_ledger *ledger, const char *saved, bool priced)
     if (saved == NULL || bf_record_parse(&shape, saved, ledger, &ignored) < 0)
         bf_record_init(&shape, ledger);
     ledger->traffic.unmetered += ledger->under_way;
-    ledger->estimated_usd += ledger->under_way_usd;
+    ledger->traffic.estimated_usd += ledger->under_way_usd;
     ledger->under_way = 0;
     ledger->under_way_usd = 0;
     show_cost(ledger, priced);
@@ -51,7 +50,7 @@ void bf_ledger_free(struct bf_ledger *ledger)
 
 double bf_ledger_spent(const struct bf_ledger *ledger)
 {
-    return ledger->known_usd + ledger->estimated_usd;
+    return ledger->known_usd + ledger->traffic.estimated_usd;
 }
 
 double bf_ledger_begin(struct bf_ledger *ledger, const struct bf_price *price, size_t body_bytes)
@@ -84,7 +83,7 @@ static void add_unmetered(struct bf_ledger *ledger, const struct bf_price *price
     struct bf_usage guess = reading->usage;
     guess.output = reading->events;
     ledger->traffic.unmetered++;
-    ledger->estimated_usd += known_cost(&guess, price) + (guess.input > 0 ? 0 : estimate);
+    ledger->traffic.estimated_usd += known_cost(&guess, price) + (guess.input > 0 ? 0 : estimate);
 }
 
 void bf_ledger_end(struct bf_ledger *ledger, const struct bf_price *price, double estimate,

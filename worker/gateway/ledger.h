@@ -7,9 +7,8 @@
 
 struct bf_ledger {
     struct bf_traffic traffic;
-    int64_t metered;  /* replies with usage */
-    double known_usd; /* traffic.cost_usd, but 0 where that is not known */
-    double estimated_usd;
+    int64_t metered;     /* replies with usage */
+    double known_usd;    /* traffic.cost_usd, but 0 where that is not known */
     double cached_share; /* of the last metered input */
     int64_t under_way;   /* requests, and the estimate for them: charged if the worker dies */
     double under_way_usd;

@@ -1,6 +1,7 @@
 /* The allow-list proxy. It connects to the very address that it judged, so a name that changes its
  * answer gains nothing. */
 #include "base/splice.h"
+#include "base/text.h"
 #include "worker/gateway/allow.h"
 #include "worker/gateway/proxy_request.h"
 #include "worker/gateway/session.h"
@@ -134,7 +135,6 @@ static void join(struct tunnel *tunnel)
     static const char established[] = "HTTP/1.1 200 Connection established\r\n\r\n";
     const struct bf_buffer *first = &tunnel->request.first_bytes;
     stop_watching(tunnel);
-    note(tunnel, "allowed", NULL);
     if (!send_at_once(tunnel->server, first->data, first->length) ||
         (tunnel->request.tunnel && !send_at_once(tunnel->box, established, strlen(established)))) {
         end(tunnel);
@@ -153,10 +153,12 @@ static void connected(uv_poll_t *poll, BF_UNUSED int status, BF_UNUSED int event
     socklen_t size = sizeof tunnel->failure;
     if (getsockopt(tunnel->server, SOL_SOCKET, SO_ERROR, &tunnel->failure, &size) < 0)
         tunnel->failure = errno;
-    if (tunnel->failure == 0)
-        join(tunnel);
-    else
+    if (tunnel->failure != 0) {
         try_next_address(tunnel);
+        return;
+    }
+    note(tunnel, "allowed", NULL);
+    join(tunnel);
 }
 
 static bool start_connecting(struct tunnel *tunnel, const struct addrinfo *address)
@@ -204,9 +206,27 @@ static void looked_up(uv_getaddrinfo_t *lookup, int status, struct addrinfo *add
         try_next_address(tunnel);
 }
 
+/* Some programs send even what is meant for the box's other routes through the proxy. */
+static bool join_own_route(struct tunnel *tunnel)
+{
+    struct bf_session *session = tunnel->port->session;
+    int number = tunnel->request.target.port, ends[2];
+    const struct bf_port *port = bf_session_open_port(session, number);
+    if (port == NULL || port->route.kind == BF_ROUTE_PROXY ||
+        !bf_same(tunnel->request.host, "127.0.0.1") ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+        return false;
+    tunnel->server = ends[0];
+    bf_session_accept(session, number, ends[1]);
+    join(tunnel);
+    return true;
+}
+
 static void look_up(struct tunnel *tunnel)
 {
     stop_watching(tunnel);
+    if (join_own_route(tunnel))
+        return;
     if (!bf_allows_target(&tunnel->port->route.allow, &tunnel->request.target)) {
         turn_away(tunnel, true, "it is not on this box's allow-list");
         return;

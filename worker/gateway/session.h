@@ -66,6 +66,8 @@ struct bf_session {
     bf_session_closed *closed;
 };
 
+/* NULL unless a route is open on that port. */
+struct bf_port *bf_session_open_port(const struct bf_session *session, int64_t number);
 /* Has the owner told, from the loop, of whatever has changed. */
 void bf_session_changed(struct bf_session *session);
 /* Stores the ledger. */

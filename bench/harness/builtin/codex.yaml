@@ -10,7 +10,8 @@ interactive: |
   exec "$BOXFLEET_KIT/codex_cli_bin/bin/codex" --dangerously-bypass-approvals-and-sandbox "$@"
 
 command: |
-  CODEX_HOME=$(mktemp -d) || exit
+  # Under /tmp, Codex would not make its apply_patch command.
+  CODEX_HOME=$(mktemp -d -p /var/tmp 2>/dev/null || mktemp -d -p /dev/shm) || exit
   export CODEX_HOME
   mkdir -p /logs/agent/sessions 2>/dev/null && ln -s /logs/agent/sessions "$CODEX_HOME/sessions"
   cat > "$CODEX_HOME/config.toml" <<END

@@ -10,6 +10,7 @@ install:
 env:
   MSWEA_COST_TRACKING: ignore_errors # the gateway does the counting
   LITELLM_LOCAL_MODEL_COST_MAP: "true"
+  LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS: "true"
 
 probe: '"$BOXFLEET_KIT/bin/python" --version'
 interactive: exec "$BOXFLEET_KIT/bin/python" -m minisweagent "$@"
@@ -19,12 +20,14 @@ command: |
   export MSWEA_GLOBAL_CONFIG_DIR MSWEA_CONFIGURED=true
   logs=/logs/agent
   [ -w "$logs" ] || logs=$MSWEA_GLOBAL_CONFIG_DIR
-  dialect=openai
-  [ "$BOXFLEET_API" = anthropic ] && dialect=anthropic
+  # Unless we insist, LiteLLM drops the effort of a model that it does not know.
+  if [ "$BOXFLEET_API" = anthropic ]; then
+    dialect=anthropic insist="output_config.effort=$BOXFLEET_EFFORT"
+  else
+    dialect=openai insist='allowed_openai_params=["reasoning_effort"]'
+  fi
   if [ -n "$BOXFLEET_EFFORT" ]; then
-    # Without the second, LiteLLM drops the effort of a model that it does not know.
-    set -- -c "model.model_kwargs.reasoning_effort=$BOXFLEET_EFFORT" \
-      -c 'model.model_kwargs.allowed_openai_params=["reasoning_effort"]' "$@"
+    set -- -c "model.model_kwargs.reasoning_effort=$BOXFLEET_EFFORT" -c "model.model_kwargs.$insist" "$@"
   fi
   # An instruction may be longer than a command line.
   exec "$BOXFLEET_KIT/bin/python" -c '

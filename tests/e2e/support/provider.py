@@ -10,6 +10,7 @@ history, so any number of agents can share it.
 """
 
 import json
+import sys
 import threading
 import time
 from dataclasses import dataclass, field
@@ -36,9 +37,7 @@ class Reply:
     usage: dict | None = field(default_factory=lambda: dict(USAGE))
     pieces: int = 1  # the text is streamed this many times
     pace: float = 0  # seconds between two events
-    gate: threading.Event | None = (
-        None  # after the first event, or before a plain reply
-    )
+    gate: threading.Event | None = None  # after the first event, or before a plain reply
     broken: bool = False  # hang up before the usage
 
 
@@ -54,16 +53,12 @@ class Request:
 
     @property
     def key(self):
-        return (
-            self.headers.get("x-api-key") or self.headers.get("authorization", "")[7:]
-        )
+        return self.headers.get("x-api-key") or self.headers.get("authorization", "")[7:]
 
     @property
     def shell_tool(self):
         offered = [*self.body.get("tools", []), *self._history()]
-        names = {
-            node.get("name") for node in _objects(offered) if "arguments" not in node
-        }
+        names = [node.get("name") for node in _objects(offered) if "arguments" not in node]
         return next((name for name in SHELL_TOOLS if name in names), None)
 
     @property
@@ -181,13 +176,9 @@ def _messages(request, reply):
         tool = request.shell_tool or "bash"
         block = {"type": "tool_use", "id": f"toolu_{request.number}", "name": tool}
         block["input"], empty = _arguments(tool, reply.command), {"input": {}}
-        deltas = [
-            {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
-        ]
+        deltas = [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
     usage = reply.usage and {
-        "input_tokens": reply.usage["input"]
-        - reply.usage["cached"]
-        - reply.usage["cache_write"],
+        "input_tokens": reply.usage["input"] - reply.usage["cached"] - reply.usage["cache_write"],
         "cache_read_input_tokens": reply.usage["cached"],
         "cache_creation_input_tokens": reply.usage["cache_write"],
         "output_tokens": reply.usage["output"],
@@ -207,10 +198,7 @@ def _messages(request, reply):
             "index": 0,
             "content_block": {**block, **empty},
         },
-        *(
-            {"type": "content_block_delta", "index": 0, "delta": delta}
-            for delta in deltas
-        ),
+        *({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas),
         {"type": "content_block_stop", "index": 0},
         {"type": "message_delta", "delta": stop, "usage": last_usage},
         {"type": "message_stop"},
@@ -230,6 +218,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+    def do_GET(self):
+        self.send_response(200)
+        self._send_plain({"object": "list", "data": []}, Reply())
 
     def do_POST(self):
         provider = self.server.provider
@@ -291,7 +283,8 @@ class _Server(ThreadingHTTPServer):
     request_queue_size = 1024
 
     def handle_error(self, request, client_address):
-        """A gateway that cuts its connection is expected."""
+        if not isinstance(sys.exc_info()[1], ConnectionError):
+            super().handle_error(request, client_address)
 
 
 class Provider:
@@ -312,9 +305,7 @@ class Provider:
         self.url = f"http://127.0.0.1:{self.port}/v1"
 
     def __enter__(self):
-        threading.Thread(
-            target=self._server.serve_forever, args=(0.05,), daemon=True
-        ).start()
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
         return self
 
     def __exit__(self, *_):
@@ -324,20 +315,14 @@ class Provider:
     def tokens(self):
         """The usage of all whole replies so far, in the form of a trial's `tokens`."""
         replies = [request.reply for request in self.requests if request.reply]
-        usages = [
-            r.usage for r in replies if r.status == 200 and r.usage and not r.broken
-        ]
+        usages = [r.usage for r in replies if r.status == 200 and r.usage and not r.broken]
         return {kind: sum(usage[kind] for usage in usages) for kind in USAGE}
 
     def record(self, path, headers, body):
-        api = next(
-            (api for end, api in APIS.items() if path.split("?")[0].endswith(end)), None
-        )
+        api = next((api for end, api in APIS.items() if path.split("?")[0].endswith(end)), None)
         headers = {name.lower(): value for name, value in headers.items()}
         with self._lock:
-            request = Request(
-                len(self.requests) + 1, path, api, headers, body, time.monotonic()
-            )
+            request = Request(len(self.requests) + 1, path, api, headers, body, time.monotonic())
             self.requests.append(request)
             self._under_way += 1
             self.most_at_once = max(self.most_at_once, self._under_way)
@@ -349,17 +334,13 @@ class Provider:
 
     def decide(self, request):
         if self.key is not None and request.key != self.key:
-            return Reply(
-                status=401, error={"message": f"Incorrect API key: {request.key}"}
-            )
+            return Reply(status=401, error={"message": f"Incorrect API key: {request.key}"})
         if reply := self.script and self.script(request):
             return reply
         if request.api is None:
             return Reply(status=404)
         if request.shell_tool and request.turn < len(self.commands):
             return Reply(command=self.commands[request.turn])
-        if MINI_SUBMIT in json.dumps(
-            request.body
-        ):  # mini-swe-agent ends only by this command
+        if MINI_SUBMIT in json.dumps(request.body):  # mini-swe-agent ends only by this command
             return Reply(command=f"echo {MINI_SUBMIT}")
         return Reply()
