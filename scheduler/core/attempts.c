@@ -25,6 +25,10 @@ static void count(struct bf_core *core, struct attempt *attempt, int sign)
     const struct kind *kind = attempt->job->kind;
     struct host *host = attempt->host;
     struct group *group = kind->lane->group;
+    if (kind->spend != NULL && sign > 0)
+        DL_APPEND2(kind->spend->spenders, attempt, prev_spender, next_spender);
+    else if (kind->spend != NULL)
+        DL_DELETE2(kind->spend->spenders, attempt, prev_spender, next_spender);
     host->running += sign;
     host->reserved.millicpus += sign * kind->size.millicpus;
     host->reserved.memory += sign * kind->size.memory;

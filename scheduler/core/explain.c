@@ -69,6 +69,8 @@ static char *explain_hosts(const struct bf_core *core, const struct job *job)
     EACH(host, core->hosts) {
         const char *reason = host_reason(core, host, job);
         full += reason == NULL;
+        if (reason == NULL && full == 1 && core->now < host->refuses_until && host->refusal != NULL)
+            bf_buffer_printf(&others, "; %s refused a job (%s)", host->saved.name, host->refusal);
         if (reason == NULL || ++unfit > HOSTS_NAMED)
             continue;
         bf_buffer_printf(&others, "; %s %s", host->saved.name, reason);

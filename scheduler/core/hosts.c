@@ -142,6 +142,7 @@ void bf_host_free(struct bf_core *core, struct host *host)
     bf_record_free(&bf_saved_host_shape, &host->saved);
     free(host->session);
     free(host->closed);
+    free(host->refusal);
     free(host);
 }
 

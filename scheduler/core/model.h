@@ -72,6 +72,7 @@ struct attempt {
     struct host *host;
     struct attempt *sibling;
     struct attempt *prev, *next; /* on its host */
+    struct attempt *prev_spender, *next_spender;
     struct attempt *prev_starved, *next_starved;
     struct bf_attempt_status status;
     int64_t offer;   /* the number of the order that started it; 0 once that is known to be done */
@@ -107,6 +108,7 @@ struct meter {
     int64_t out;         /* allowed to, or spent by, the attempts that have not ended */
     int64_t running_out; /* the same without the lost ones */
     int64_t running_spent;
+    struct attempt *spenders; /* the running ones, oldest first */
     struct attempt *starved;
     int64_t starved_count;
 
@@ -194,6 +196,7 @@ struct host {
     int64_t faults; /* in a row */
     int64_t rests_until;
     int64_t refuses_until;
+    char *refusal; /* its reason for the last */
     UT_hash_handle hh;
 };
 
@@ -303,9 +306,11 @@ void bf_spend_count(struct attempt *attempt, int sign);
 int64_t bf_spend_opening(const struct kind *kind);
 void bf_spend_progress(struct bf_core *core, struct attempt *attempt, int64_t spent, bool starved);
 void bf_spend_settle(struct bf_core *core, struct meter *meter, int64_t spent, bool typical);
-/* Hands what is left to the attempts that wait, or ends them if nothing can come. */
+/* Ends the attempts that wait for money, if none can come. */
+void bf_spend_check_cap(struct bf_core *core, struct meter *meter);
+/* Hands what is left to those attempts, and then does the same. */
 void bf_spend_feed(struct bf_core *core, struct meter *meter);
-void bf_spend_hold(struct bf_core *core, struct meter *meter);
+void bf_spend_stop(struct bf_core *core, struct meter *meter, enum bf_group_state state);
 
 /* shares.c */
 void bf_share_count(struct bf_core *core, struct meter *meter, struct host *host, int sign);

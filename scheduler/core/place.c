@@ -201,8 +201,10 @@ static void serve_lane(struct round *round, struct lane *lane)
     if (meter != NULL && meter->kind == BF_METER_SPEND) {
         /* The whole group waits, or its free jobs would run ahead of its paid ones. */
         set_group_aside(round, lane->group);
+        /* A hold would leave a job that is after another waiting to start, for ever. */
+        bool cancel = first->kind->needs.after && lane->group->running == 0;
         if (meter->running == 0)
-            bf_spend_hold(core, meter);
+            bf_spend_stop(core, meter, cancel ? BF_GROUP_CANCELLED : BF_GROUP_HELD);
         return;
     }
     struct choice choice = choose_host(round, first);

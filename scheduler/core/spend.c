@@ -6,6 +6,8 @@
 
 /* Until costs are seen, a job is taken to cost a quarter of the limit, or this if that is less. */
 #define FIRST_GUESS 10e6
+/* Money that runs short is kept for so many of the oldest attempts. */
+#define MAX_ELDERS 64
 
 int64_t bf_micros(double dollars)
 {
@@ -89,7 +91,23 @@ int64_t bf_spend_opening(const struct kind *kind)
         return 0;
     /* Far from the limit it gets more, to carry it through a time without the scheduler. */
     int64_t spare = smaller(3 * expected, left / (16 * (meter->running + 1)));
-    return smaller(left, larger(expected, spare));
+    /* A guess may be far too low, so half of it is kept back, for kept_for_elders to direct. */
+    int64_t first = meter->spending.samples > 0 ? expected : expected / 2 + 1;
+    return smaller(left, larger(first, spare));
+}
+
+/* Spread evenly, too little would let none finish. So an attempt gets only what the older ones are
+ * not expected to need; and until one has finished, the oldest is expected to need double. */
+static int64_t kept_for_elders(const struct attempt *attempt, int64_t expected)
+{
+    const struct meter *meter = attempt->job->kind->spend;
+    const struct attempt *elder = meter->spenders;
+    int64_t kept = 0;
+    for (int i = 0; elder != attempt && i < MAX_ELDERS; i++, elder = elder->next_spender) {
+        int64_t need = i == 0 && meter->spending.samples == 0 ? 2 * expected : expected;
+        kept += larger(0, need - larger(elder->status.allowance, elder->status.spent));
+    }
+    return kept;
 }
 
 /* Returns whether it was given more. */
@@ -97,10 +115,12 @@ static bool top_up(struct attempt *attempt)
 {
     struct bf_attempt_status *status = &attempt->status;
     const struct kind *kind = attempt->job->kind;
-    int64_t step = larger(expected_cost(kind) / 2, status->spent / 4) + 2;
-    int64_t more = smaller(step, unpromised(kind->spend));
-    if (status->lost || attempt->stopping || more <= 0 ||
-        status->allowance - status->spent >= step / 2)
+    int64_t expected = expected_cost(kind);
+    int64_t step = larger(expected / 2, status->spent / 4) + 2;
+    if (status->lost || attempt->stopping || status->allowance - status->spent >= step / 2)
+        return false;
+    int64_t more = smaller(step, unpromised(kind->spend) - kept_for_elders(attempt, expected));
+    if (more <= 0)
         return false;
     bf_spend_count(attempt, -1);
     status->allowance = larger(status->allowance, status->spent) + more;
@@ -120,7 +140,7 @@ void bf_spend_progress(struct bf_core *core, struct attempt *attempt, int64_t sp
         bf_attempt_order(core, attempt, BF_ORDER_ALLOW);
 }
 
-void bf_spend_hold(struct bf_core *core, struct meter *meter)
+void bf_spend_stop(struct bf_core *core, struct meter *meter, enum bf_group_state state)
 {
     BF_FREE char *lost = meter->out == meter->running_out
                              ? bf_strdup("")
@@ -129,21 +149,31 @@ void bf_spend_hold(struct bf_core *core, struct meter *meter)
     BF_FREE char *detail = bf_format("$%.2f of $%.2f is spent%s; the rest is too little to go on",
                                      (double)(meter->spending.settled + meter->running_spent) / 1e6,
                                      meter->limit, lost);
-    bf_group_move(core, meter->group, BF_GROUP_HELD, "max_cost", detail);
+    bf_group_move(core, meter->group, state, "max_cost", detail);
+}
+
+void bf_spend_check_cap(struct bf_core *core, struct meter *meter)
+{
+    /* While any other runs, it may yet end and give some of its allowance back. */
+    if (meter->starved_count == 0 || meter->starved_count < meter->running)
+        return;
+    bf_spend_stop(core, meter, BF_GROUP_HELD);
+    while (meter->starved != NULL)
+        bf_attempt_stop(core, meter->starved);
 }
 
 void bf_spend_feed(struct bf_core *core, struct meter *meter)
 {
-    for (struct attempt *first; (first = meter->starved) != NULL && top_up(first);) {
-        bf_attempt_note(core, first, BF_EVENT_NONE, NULL);
-        bf_attempt_order(core, first, BF_ORDER_ALLOW);
+    struct attempt *attempt, *next;
+    DL_FOREACH_SAFE2(meter->starved, attempt, next, next_starved) {
+        if (unpromised(meter) <= 0)
+            break;
+        if (top_up(attempt)) {
+            bf_attempt_note(core, attempt, BF_EVENT_NONE, NULL);
+            bf_attempt_order(core, attempt, BF_ORDER_ALLOW);
+        }
     }
-    /* While any other runs, it may yet end and give some of its allowance back. */
-    if (meter->starved_count == 0 || meter->starved_count < meter->running)
-        return;
-    bf_spend_hold(core, meter);
-    while (meter->starved != NULL)
-        bf_attempt_stop(core, meter->starved);
+    bf_spend_check_cap(core, meter);
 }
 
 void bf_spend_settle(struct bf_core *core, struct meter *meter, int64_t spent, bool typical)

@@ -124,7 +124,7 @@ static void take_progress(struct bf_core *core, struct attempt *attempt,
         bf_spend_progress(core, attempt, bf_charge(&report->result.traffic), report->starved);
     bf_attempt_note(core, attempt, new_step ? BF_EVENT_PROGRESS : BF_EVENT_NONE, &report->result);
     if (spend != NULL)
-        bf_spend_feed(core, spend);
+        bf_spend_check_cap(core, spend);
 }
 
 /* A report on an attempt that is not this host's, or has ended, is a repeat and changes nothing. */
@@ -143,6 +143,7 @@ static void take_report(struct bf_core *core, struct host *host,
         break;
     case BF_REPORT_REFUSED:
         host->refuses_until = core->now + REFUSAL_PAUSE_MS;
+        bf_replace(&host->refusal, report->reason);
         bf_attempt_withdraw(core, attempt, report->reason);
         break;
     }

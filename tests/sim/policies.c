@@ -240,6 +240,15 @@ static void near_a_cap_the_money_goes_to_jobs_that_finish(BF_UNUSED void **state
     assert_in_range(group->spending.settled, 290e6, 302e6);
 }
 
+static void a_cap_of_two_jobs_is_not_spread_over_four(BF_UNUSED void **state)
+{
+    struct sim_group *group = add_paid_jobs(12);
+    start();
+    assert_false(world_run(world, 600000));
+    assert_int_equal(world->seen[BF_EVENT_OFFERED], 4);
+    assert_in_range(count(group, BF_JOB_DONE), 1, 2);
+}
+
 static void a_cap_that_is_far_off_slows_nothing(BF_UNUSED void **state)
 {
     struct sim_group *group = add_paid_jobs(2000);
@@ -312,6 +321,7 @@ int main(void)
         story(faults_show_at_once_where_no_host_is_well),
         story(a_measured_host_takes_more_than_is_declared),
         story(near_a_cap_the_money_goes_to_jobs_that_finish),
+        story(a_cap_of_two_jobs_is_not_spread_over_four),
         story(a_cap_that_is_far_off_slows_nothing),
         story(a_request_limit_is_shared_out_whole),
         story(a_host_that_is_back_before_its_successor_starts_keeps_its_job),
