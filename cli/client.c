@@ -227,7 +227,7 @@ static int open_local(struct bf_client *client, struct bf_err *err)
 static int open_remote(struct bf_client *client, const char *url, const char *token_file,
                        struct bf_err *err)
 {
-    client->blobs = bf_path_join(client->home, "cache");
+    client->blobs = bf_path_join(client->home, BF_CLIENT_CACHE);
     client->patience_seconds = GREETING_SECONDS;
     BF_HTTP_REPLY reply = {0};
     if (bf_address_open(url, token_file, &client->address, err) < 0)

@@ -12,6 +12,9 @@ enum bf_client_need {
     BF_CLIENT_RUNS_HERE, /* the same, and BOXFLEET_SCHEDULER is not read */
 };
 
+/* In the state folder: the blobs that go to and come from a fleet's scheduler. */
+#define BF_CLIENT_CACHE "cache"
+
 struct bf_client;
 
 #define BF_CLIENT BF_AUTO(bf_client_drop) struct bf_client

@@ -90,6 +90,7 @@ static int plan_template(struct wish *wish, struct bf_template *template, struct
     template->user = bf_strdup(wish->user);
 
     struct bf_step *step = bf_compose_run(template, "ready", NULL);
+    step->shell = bf_strdup("true");
     step->probe = step->watch = step->required = true;
     step->network = wish->network;
     struct bf_settings routes = {

@@ -31,27 +31,12 @@ static void print_hosts(const cJSON *hosts)
     bf_table_print(&table, stdout);
 }
 
-static cJSON *ask(const struct bf_arguments *arguments, enum bf_client_need need, bool *local,
-                  struct bf_err *err)
-{
-    BF_CLIENT *client = bf_client_open(arguments, need, err);
-    cJSON *reply = NULL;
-    if (client == NULL || bf_client_call(client, "GET", "/v1/hosts", NULL, &reply, err) < 0)
-        return NULL;
-    *local = bf_client_is_local(client);
-    return reply;
-}
-
 static int run(const struct bf_arguments *arguments, struct bf_err *err)
 {
-    bool local = false;
-    BF_JSON *reply = ask(arguments, BF_CLIENT_READS, &local, err);
     /* This machine's budget is known only once its worker has been started. */
-    if (local && !bf_json_flag(cJSON_GetArrayItem(bf_json_get(reply, "hosts"), 0), "joined")) {
-        cJSON_Delete(reply);
-        reply = ask(arguments, BF_CLIENT_RUNS, &local, err);
-    }
-    if (reply == NULL)
+    BF_CLIENT *client = bf_client_open(arguments, BF_CLIENT_RUNS, err);
+    BF_JSON *reply = NULL;
+    if (client == NULL || bf_client_call(client, "GET", "/v1/hosts", NULL, &reply, err) < 0)
         return -1;
     const cJSON *hosts = bf_json_get(reply, "hosts");
     if (bf_cli_wants_json(arguments))

@@ -40,16 +40,24 @@ struct outcome {
     bool base64;
 };
 
+/* Base64 needs no escaping, which would take longer than all the rest. */
 static void set_bytes(cJSON *object, const char *key, const char *bytes, size_t length, bool base64)
 {
+    if (!base64 || length == 0) {
+        BF_FREE char *text = bf_text_utf8(bytes, length);
+        bf_json_set_text(object, key, text);
+        return;
+    }
     gnutls_datum_t plain = {(unsigned char *)bytes, (unsigned)length};
     gnutls_datum_t encoded = {0};
-    if (base64 && length > 0 && gnutls_base64_encode2(&plain, &encoded) < 0)
+    if (gnutls_base64_encode2(&plain, &encoded) < 0)
         abort(); /* out of memory */
-    BF_FREE char *text = encoded.data != NULL ? bf_strndup((char *)encoded.data, encoded.size)
-                                              : bf_text_utf8(bytes, length);
+    BF_BUFFER quoted = {0};
+    bf_buffer_add_text(&quoted, "\"");
+    bf_buffer_add(&quoted, encoded.data, encoded.size);
+    bf_buffer_add_text(&quoted, "\"");
     gnutls_free(encoded.data);
-    bf_json_set_text(object, key, text);
+    bf_json_set(object, key, cJSON_CreateRaw(quoted.data));
 }
 
 static cJSON *json_of_end(const struct bf_stream_end *end)

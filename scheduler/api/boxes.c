@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define LIVE_KIND "box-live"
-
 static void answer_state(struct bf_box_call *call, BF_UNUSED const struct bf_stream_end *end)
 {
     cJSON *json = cJSON_CreateObject();
@@ -73,7 +71,7 @@ static void create_box(void *context, struct bf_request *request)
         await_box(creating, &err);
         return;
     }
-    creating->submission.kind = bf_strdup(LIVE_KIND);
+    creating->submission.kind = bf_strdup(BF_LIVE_BOX_KIND);
     creating->submission.reopen = true; /* a local scheduler that restarts holds what is queued */
     api->verbs.submit(api->verbs.scheduler, &creating->submission, await_box, creating);
 }
@@ -238,7 +236,7 @@ static void delete_box(void *context, struct bf_request *request)
 static int write_boxes(void *api, BF_UNUSED const struct bf_request *request, FILE *out,
                        struct bf_err *err)
 {
-    return bf_rows_write_boxes(((struct bf_http_api *)api)->database, LIVE_KIND, out, err);
+    return bf_rows_write_boxes(((struct bf_http_api *)api)->database, BF_LIVE_BOX_KIND, out, err);
 }
 
 static void list_boxes(void *api, struct bf_request *request)

@@ -4,6 +4,8 @@
 #include "scheduler/api/api.h"
 #include "scheduler/api/tokens.h"
 
+#define BF_LIVE_BOX_KIND "box-live"
+
 struct bf_http_api {
     uv_loop_t *loop;
     struct bf_api_options options;

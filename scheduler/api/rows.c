@@ -116,6 +116,36 @@ cJSON *bf_rows_job(const char *database, const char *job, struct bf_err *err)
     return the_one(&sink, result, "job", job, err);
 }
 
+static void note_if_finished(void *groups, const struct bf_group_row *row)
+{
+    if (row->unfinished == 0)
+        bf_strings_add(groups, row->id);
+}
+
+static void note_time(void *last, const struct bf_event_row *row)
+{
+    *(int64_t *)last = row->at;
+}
+
+int bf_rows_finished_groups(const char *database, const char *kind, int64_t before,
+                            struct bf_strings *groups, struct bf_err *err)
+{
+    BF_READER *reader = bf_reader_open(database, err);
+    BF_STRINGS finished = {0};
+    if (reader == NULL ||
+        bf_reader_groups(reader, kind, NULL, note_if_finished, &finished, err) < 0)
+        return -1;
+    for (size_t i = 0; i < finished.count; i++) {
+        int64_t last = 0;
+        struct bf_event_filter filter = {.group = finished.items[i]};
+        if (bf_reader_events(reader, &filter, note_time, &last, err) < 0)
+            return -1;
+        if (last < before)
+            bf_strings_add(groups, finished.items[i]);
+    }
+    return 0;
+}
+
 static struct sink begin_list(FILE *out, const char *key)
 {
     (void)fprintf(out, "{\"%s\":[", key);

@@ -9,6 +9,10 @@
 cJSON *bf_rows_group(const char *database, const char *group, struct bf_err *err);
 cJSON *bf_rows_job(const char *database, const char *job, struct bf_err *err);
 
+/* Adds the groups of that kind that have had nothing to do since before that time. */
+int bf_rows_finished_groups(const char *database, const char *kind, int64_t before,
+                            struct bf_strings *groups, struct bf_err *err);
+
 /* These write {"groups": [...]}, {"jobs": [...]} and {"events": [...]}, a row at a time. */
 int bf_rows_write_groups(const char *database, const char *kind, FILE *out, struct bf_err *err);
 /* {"boxes": [...]}: the groups of that kind whose one job has not finished. */

@@ -4,12 +4,18 @@
 #include "base/blob.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/units.h"
+#include "scheduler/api/rows.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { COLLECT_MS = 3600 * 1000 };
+enum {
+    COLLECT_MS = 3600 * 1000,
+    BOX_MEMORY_MS = 600 * 1000,
+    LIVE_BOX_MEMORY_MS = 24 * 3600 * 1000
+};
 
 struct chore {
     struct bf_http_api *api;
@@ -47,15 +53,6 @@ static void back_up(void *context, struct bf_request *request)
     bf_service_backup(chore->api->service, chore->text, send_backup, chore);
 }
 
-static void clear_uploads(void *api)
-{
-    bf_api_clear_uploads(((struct bf_http_api *)api)->options.blobs);
-}
-
-static void do_nothing(BF_UNUSED void *context)
-{
-}
-
 static void tell_freed(void *request, struct bf_freed freed, const struct bf_err *err)
 {
     if (request == NULL) {
@@ -71,11 +68,58 @@ static void tell_freed(void *request, struct bf_freed freed, const struct bf_err
     }
 }
 
-static void collect(void *context, struct bf_request *request)
+/* Boxes that ended a while ago are forgotten first, since they keep their snapshots. */
+struct collection {
+    struct bf_http_api *api;
+    struct bf_request *request; /* NULL when nobody asked */
+    struct bf_strings groups;
+    size_t pending;
+};
+
+static void find_leftovers(void *context)
 {
-    struct bf_http_api *api = context;
-    bf_work(api->loop, clear_uploads, do_nothing, api);
-    bf_service_collect(api->service, tell_freed, request);
+    struct collection *collection = context;
+    const char *database = collection->api->database;
+    int64_t now = bf_wall_ms();
+    struct bf_err err;
+    bf_api_clear_uploads(collection->api->options.blobs);
+    if (bf_rows_finished_groups(database, "box", now - BOX_MEMORY_MS, &collection->groups, &err) <
+            0 ||
+        bf_rows_finished_groups(database, BF_LIVE_BOX_KIND, now - LIVE_BOX_MEMORY_MS,
+                                &collection->groups, &err) < 0)
+        bf_log(BF_WARNING, "cannot find the boxes that have ended: %s", err.msg);
+}
+
+static void collect_if_last(void *context, BF_UNUSED const struct bf_err *err)
+{
+    struct collection *collection = context;
+    if (--collection->pending > 0)
+        return;
+    if (collection->api->service != NULL)
+        bf_service_collect(collection->api->service, tell_freed, collection->request);
+    else if (collection->request != NULL)
+        (void)bf_api_refuse_if_closed(collection->api, collection->request);
+    bf_strings_free(&collection->groups);
+    free(collection);
+}
+
+static void forget_leftovers(void *context)
+{
+    struct collection *collection = context;
+    const struct bf_http_api *api = collection->api;
+    for (size_t i = 0; api->service != NULL && i < collection->groups.count; i++) {
+        collection->pending++;
+        api->verbs.remove_group(api->verbs.scheduler, collection->groups.items[i], collect_if_last,
+                                collection);
+    }
+    collect_if_last(collection, NULL);
+}
+
+static void collect(void *api, struct bf_request *request)
+{
+    struct collection *collection = BF_NEW(struct collection);
+    *collection = (struct collection){.api = api, .request = request, .pending = 1};
+    bf_work(collection->api->loop, find_leftovers, forget_leftovers, collection);
 }
 
 static void collect_unasked(void *api)

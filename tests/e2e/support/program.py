@@ -55,8 +55,8 @@ class Boxfleet:
         """Runs `boxfleet run` and returns its trials by (task, arm, repeat)."""
         return by_name(self.json("run", *args, **options)["trials"])
 
-    def trials(self, run):
-        return by_name(self.json("results", run, code=None)["trials"])
+    def trials(self, run, **options):
+        return by_name(self.json("results", run, code=None, **options)["trials"])
 
     def daemons(self, command=None):
         """The ids of the schedulers and workers that were started for this state folder."""

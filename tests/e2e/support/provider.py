@@ -291,7 +291,7 @@ class Provider:
     """`script` sees each Request first, on the request's own thread, and returns a Reply, or None
     for the usual one. With `key`, any other key gets a 401."""
 
-    def __init__(self, commands=(), script=None, key=None):
+    def __init__(self, commands=(), script=None, key=None, host="127.0.0.1"):
         self.commands = list(commands)
         self.script = script
         self.key = key
@@ -299,10 +299,10 @@ class Provider:
         self.most_at_once = 0
         self._under_way = 0
         self._lock = threading.Lock()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server = _Server((host, 0), _Handler)
         self._server.provider = self
         self.port = self._server.server_address[1]
-        self.url = f"http://127.0.0.1:{self.port}/v1"
+        self.url = f"http://{host}:{self.port}/v1"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()

@@ -1,0 +1,1918 @@
+openapi: 3.1.0
+info:
+  title: boxfleet
+  version: "1"
+  description: >-
+    The scheduler's API; docs/api.md is the guide to it. In a request, a key that is missing or
+    null has its default. Every call but replacing a token, and making a box or running a command
+    without an Idempotency-Key, is safe to send again.
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+servers:
+  - url: http://127.0.0.1:7878
+security:
+  - token: []
+tags:
+  - {name: scheduler, description: Running a fleet.}
+  - {name: jobs, description: "Generic jobs: an image, inputs, steps and outputs."}
+  - {name: blobs, description: Folders as they travel.}
+  - {name: boxes, description: Live boxes.}
+  - {name: runs, description: Tasks under harnesses.}
+  - {name: pages, description: What `boxfleet ui` shows. Not for scripts.}
+  - {name: workers, description: These need the worker's token.}
+
+paths:
+  /healthz:
+    get:
+      tags: [scheduler]
+      operationId: health
+      summary: Whether the scheduler is up
+      security: []
+      responses:
+        "200":
+          description: It is.
+          content:
+            application/json:
+              schema: {type: object, properties: {status: {const: ok}}}
+  /metrics:
+    get:
+      tags: [scheduler]
+      operationId: metrics
+      summary: Figures for Prometheus; either token
+      responses:
+        "200":
+          description: The text format.
+          content:
+            text/plain:
+              schema: {type: string}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/info:
+    get:
+      tags: [scheduler]
+      operationId: info
+      summary: Versions
+      responses:
+        "200":
+          description: The scheduler's.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Info"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/hosts:
+    get:
+      tags: [scheduler]
+      operationId: listHosts
+      summary: The hosts, with their budgets and use
+      responses:
+        "200":
+          description: All that have ever joined.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [hosts]
+                properties: {hosts: {type: array, items: {$ref: "#/components/schemas/Host"}}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/hosts/{host}/drain:
+    parameters:
+      - $ref: "#/components/parameters/host"
+    post:
+      tags: [scheduler]
+      operationId: drain
+      summary: Give a host no new jobs
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/hosts/{host}/undrain:
+    parameters:
+      - $ref: "#/components/parameters/host"
+    post:
+      tags: [scheduler]
+      operationId: undrain
+      summary: Give a drained host jobs again
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/backup:
+    get:
+      tags: [scheduler]
+      operationId: backup
+      summary: One moment's copy of the database
+      responses:
+        "200":
+          description: An SQLite file.
+          content:
+            application/vnd.sqlite3:
+              schema: {type: string, format: binary}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/gc:
+    post:
+      tags: [scheduler]
+      operationId: gc
+      summary: Remove the blobs that nothing needs
+      description: >-
+        Also forgets boxes that ended over ten minutes ago, and live boxes that ended over a day
+        ago.
+      responses:
+        "200":
+          description: What was removed.
+          content:
+            application/json:
+              schema: {type: object, properties: {blobs: {type: integer}, bytes: {type: integer}}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/tokens/{role}:
+    parameters:
+      - $ref: "#/components/parameters/role"
+    post:
+      tags: [scheduler]
+      operationId: replaceToken
+      summary: Replace a token; the old one stops working at once
+      responses:
+        "200":
+          description: The new token.
+          content:
+            application/json:
+              schema: {type: object, required: [token], properties: {token: {type: string}}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/groups:
+    post:
+      tags: [jobs]
+      operationId: submit
+      summary: Make a group, or add to one
+      description: >-
+        All of it is stored, or none. A job whose id is known is passed over, so a submission that
+        is sent twice runs once. The blobs that it names must be there. At most 64 MiB.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Submission"}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+    get:
+      tags: [jobs]
+      operationId: listGroups
+      summary: The groups, oldest first
+      parameters:
+        - name: kind
+          in: query
+          schema: {type: string}
+          description: Only those of this kind.
+      responses:
+        "200":
+          description: The groups.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [groups]
+                properties: {groups: {type: array, items: {$ref: "#/components/schemas/Group"}}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/groups/{group}:
+    parameters:
+      - $ref: "#/components/parameters/group"
+    get:
+      tags: [jobs]
+      operationId: getGroup
+      summary: A group, now or once it has no more to do
+      parameters:
+        - $ref: "#/components/parameters/wait"
+      responses:
+        "200":
+          description: The group.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Group"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+    delete:
+      tags: [jobs]
+      operationId: removeGroup
+      summary: Forget a group that has no more to do
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/groups/{group}/hold:
+    parameters:
+      - $ref: "#/components/parameters/group"
+    post:
+      tags: [jobs]
+      operationId: holdGroup
+      summary: Start no more of its jobs
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/groups/{group}/cancel:
+    parameters:
+      - $ref: "#/components/parameters/group"
+    post:
+      tags: [jobs]
+      operationId: cancelGroup
+      summary: Also stop those that run; they wait again
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/groups/{group}/release:
+    parameters:
+      - $ref: "#/components/parameters/group"
+    post:
+      tags: [jobs]
+      operationId: releaseGroup
+      summary: Let its jobs start again
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/groups/{group}/jobs:
+    parameters:
+      - $ref: "#/components/parameters/group"
+    get:
+      tags: [jobs]
+      operationId: listJobs
+      summary: A group's jobs, with their attempts and results
+      parameters:
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: In their order.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [jobs]
+                properties: {jobs: {type: array, items: {$ref: "#/components/schemas/JobState"}}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/groups/{group}/events:
+    parameters:
+      - $ref: "#/components/parameters/group"
+    get:
+      tags: [jobs]
+      operationId: listGroupEvents
+      summary: What happened to a group and its jobs
+      parameters:
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: Oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [events]
+                properties: {events: {type: array, items: {$ref: "#/components/schemas/Event"}}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/jobs/{job}:
+    parameters:
+      - $ref: "#/components/parameters/job"
+    get:
+      tags: [jobs]
+      operationId: getJob
+      summary: A job, now or once it has finished
+      parameters:
+        - $ref: "#/components/parameters/wait"
+      responses:
+        "200":
+          description: The job.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/JobState"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/jobs/{job}/cancel:
+    parameters:
+      - $ref: "#/components/parameters/job"
+    post:
+      tags: [jobs]
+      operationId: cancelJob
+      summary: Cancel a job for good
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/jobs/{job}/events:
+    parameters:
+      - $ref: "#/components/parameters/job"
+    get:
+      tags: [jobs]
+      operationId: listJobEvents
+      summary: The history of a job's attempts
+      parameters:
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: Oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [events]
+                properties: {events: {type: array, items: {$ref: "#/components/schemas/Event"}}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/jobs/{job}/stream:
+    parameters:
+      - $ref: "#/components/parameters/job"
+    post:
+      tags: [jobs]
+      operationId: openStream
+      summary: A two-way stream to a job's box
+      description: >-
+        Needs the headers "Connection: Upgrade" and "Upgrade: boxfleet-stream". It is answered
+        once the job runs and its worker has dialled in. proto/stream.h has the frames.
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/StreamRequest"}
+      responses:
+        "101": {description: The connection is now a stream of frames.}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/blobs/missing:
+    post:
+      tags: [blobs]
+      operationId: findMissing
+      summary: Which of these blobs the scheduler lacks; either token
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/BlobNames"}
+      responses:
+        "200":
+          description: Each once.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [missing]
+                properties:
+                  missing: {type: array, items: {$ref: "#/components/schemas/Digest"}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/blobs/{blob}:
+    parameters:
+      - $ref: "#/components/parameters/blob"
+    get:
+      tags: [blobs]
+      operationId: getBlob
+      summary: A blob; either token
+      description: >-
+        With "Range: bytes=N-" it goes on from byte N.
+      responses:
+        "200":
+          description: All of it.
+          content:
+            application/zstd:
+              schema: {type: string, format: binary}
+        "206":
+          description: The rest of it.
+          content: {application/zstd: {schema: {type: string, format: binary}}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+    put:
+      tags: [blobs]
+      operationId: putBlob
+      summary: Store a blob; either token
+      description: >-
+        The body is a zstd-compressed tar, and the name is the SHA-256 of that tar. It is checked,
+        and on disk when this returns. At most 256 GiB.
+      parameters:
+        - name: upload
+          in: query
+          schema: {$ref: "#/components/schemas/Id"}
+          description: A name under which what has arrived is kept for a day, if the call breaks.
+        - name: offset
+          in: query
+          schema: {type: integer, minimum: 0}
+          description: Where in that upload the body starts.
+      requestBody:
+        required: true
+        content:
+          application/octet-stream:
+            schema: {type: string, format: binary}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/blobs/{blob}/uploads/{upload}:
+    parameters:
+      - $ref: "#/components/parameters/blob"
+      - $ref: "#/components/parameters/upload"
+    get:
+      tags: [blobs]
+      operationId: getUpload
+      summary: How much of an upload has arrived; either token
+      responses:
+        "200":
+          description: 0 for one that is not known.
+          content:
+            application/json:
+              schema: {type: object, required: [bytes], properties: {bytes: {type: integer}}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/boxes:
+    post:
+      tags: [boxes]
+      operationId: createBox
+      summary: Make a live box, and answer once it is ready
+      description: >-
+        With an Idempotency-Key that was used before, it gives that box. Without one, a box whose
+        client leaves before it is ready is cancelled.
+      parameters:
+        - $ref: "#/components/parameters/key"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/NewBox"}
+      responses:
+        "200":
+          description: The box.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Box"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+    get:
+      tags: [boxes]
+      operationId: listBoxes
+      summary: The live boxes
+      responses:
+        "200":
+          description: Oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [boxes]
+                properties: {boxes: {type: array, items: {$ref: "#/components/schemas/Box"}}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/boxes/{box}:
+    parameters:
+      - $ref: "#/components/parameters/box"
+    get:
+      tags: [boxes]
+      operationId: getBox
+      summary: Whether a box is queued or running
+      responses:
+        "200":
+          description: The box.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Box"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+    delete:
+      tags: [boxes]
+      operationId: deleteBox
+      summary: End a box
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/boxes/{box}/exec:
+    parameters:
+      - $ref: "#/components/parameters/box"
+    post:
+      tags: [boxes]
+      operationId: exec
+      summary: Run a command
+      description: >-
+        With an Idempotency-Key the command runs once, and outlives the call. Without one it is
+        killed when the call ends. Past 64 MiB of output it is killed, and the answer is 413.
+      parameters:
+        - $ref: "#/components/parameters/key"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Exec"}
+      responses:
+        "200":
+          description: Its result. With "stream", a line of JSON for each piece of output, then its end.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ExecResult"}
+            application/x-ndjson:
+              schema: {type: string}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/boxes/{box}/files:
+    parameters:
+      - $ref: "#/components/parameters/box"
+    get:
+      tags: [boxes]
+      operationId: getFile
+      summary: A file, or a tar of a folder
+      parameters:
+        - $ref: "#/components/parameters/path"
+        - $ref: "#/components/parameters/archive"
+      responses:
+        "200":
+          description: The bytes.
+          content:
+            application/octet-stream:
+              schema: {type: string, format: binary}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+    put:
+      tags: [boxes]
+      operationId: putFile
+      summary: Write a file, or unpack a tar into a folder
+      parameters:
+        - $ref: "#/components/parameters/path"
+        - $ref: "#/components/parameters/archive"
+        - name: mode
+          in: query
+          schema: {type: string, pattern: "^[0-7]{3}$"}
+          description: The file's permissions.
+      requestBody:
+        required: true
+        content:
+          application/octet-stream:
+            schema: {type: string, format: binary}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/boxes/{box}/pause:
+    parameters:
+      - $ref: "#/components/parameters/box"
+    post:
+      tags: [boxes]
+      operationId: pauseBox
+      summary: Stop its processes and deadlines, and free its CPUs
+      responses:
+        "200":
+          description: The box.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Box"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/boxes/{box}/resume:
+    parameters:
+      - $ref: "#/components/parameters/box"
+    post:
+      tags: [boxes]
+      operationId: resumeBox
+      summary: Let a paused box go on
+      responses:
+        "200":
+          description: The box.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Box"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/boxes/{box}/keep:
+    parameters:
+      - $ref: "#/components/parameters/box"
+    post:
+      tags: [boxes]
+      operationId: keepBox
+      summary: Start its time to live anew, as any call on it does
+      responses:
+        "200":
+          description: The box.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Box"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/boxes/{box}/patch:
+    parameters:
+      - $ref: "#/components/parameters/box"
+    get:
+      tags: [boxes]
+      operationId: getPatch
+      summary: What has changed in its working directory
+      responses:
+        "200":
+          description: As git apply takes it.
+          content:
+            text/x-diff:
+              schema: {type: string}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/boxes/{box}/journal:
+    parameters:
+      - $ref: "#/components/parameters/box"
+    get:
+      tags: [boxes]
+      operationId: getJournal
+      summary: Its commands and their results
+      responses:
+        "200":
+          description: Oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [journal]
+                properties:
+                  journal: {type: array, items: {$ref: "#/components/schemas/JournalEntry"}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/runs:
+    post:
+      tags: [runs]
+      operationId: startRun
+      summary: Start a run from a manifest, as `boxfleet run` makes one
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/NewRun"}
+      responses:
+        "200":
+          description: What was added.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/RunChange"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+    get:
+      tags: [runs]
+      operationId: listRuns
+      summary: The runs, oldest first
+      responses:
+        "200":
+          description: Each also has "trials", "finished" and "imported".
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [runs]
+                properties: {runs: {type: array, items: {$ref: "#/components/schemas/RunStatus"}}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/runs/{run}:
+    parameters:
+      - $ref: "#/components/parameters/run"
+    get:
+      tags: [runs]
+      operationId: getRun
+      summary: A run's state, now or once it has changed
+      parameters:
+        - name: after
+          in: query
+          schema: {type: integer, minimum: 0}
+          description: Wait until its seq is above this.
+        - $ref: "#/components/parameters/wait"
+      responses:
+        "200":
+          description: The run.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/RunStatus"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+    delete:
+      tags: [runs]
+      operationId: removeRun
+      summary: Forget a run that is not running
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/runs/{run}/hold:
+    parameters:
+      - $ref: "#/components/parameters/run"
+    post:
+      tags: [runs]
+      operationId: holdRun
+      summary: Start no more trials
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/runs/{run}/cancel:
+    parameters:
+      - $ref: "#/components/parameters/run"
+    post:
+      tags: [runs]
+      operationId: cancelRun
+      summary: Also stop those that run
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/runs/{run}/resume:
+    parameters:
+      - $ref: "#/components/parameters/run"
+    post:
+      tags: [runs]
+      operationId: resumeRun
+      summary: Go on with a run, or make it larger
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Resume"}
+      responses:
+        "200":
+          description: What was added.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/RunChange"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/runs/{run}/regrade:
+    parameters:
+      - $ref: "#/components/parameters/run"
+    post:
+      tags: [runs]
+      operationId: regradeRun
+      summary: Judge the stored work again
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Regrade"}
+      responses:
+        "200":
+          description: What was added.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/RunChange"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/runs/{run}/manifest:
+    parameters:
+      - $ref: "#/components/parameters/run"
+    get:
+      tags: [runs]
+      operationId: getManifest
+      summary: All that was asked for
+      responses:
+        "200":
+          description: The manifest.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Manifest"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/runs/{run}/results:
+    parameters:
+      - $ref: "#/components/parameters/run"
+    get:
+      tags: [runs]
+      operationId: getResults
+      summary: What `boxfleet results --json` prints
+      responses:
+        "200":
+          description: The run, with its trials.
+          content:
+            application/json:
+              schema:
+                allOf: [{$ref: "#/components/schemas/RunStatus"}]
+                required: [trials]
+                properties: {trials: {type: array, items: {$ref: "#/components/schemas/Trial"}}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/runs/{run}/trials:
+    parameters:
+      - $ref: "#/components/parameters/run"
+    get:
+      tags: [runs]
+      operationId: listTrials
+      summary: The trials, in the drawn order
+      parameters:
+        - $ref: "#/components/parameters/after"
+        - name: task
+          in: query
+          schema: {type: string}
+          description: Only those of this task.
+        - name: arm
+          in: query
+          schema: {type: string}
+          description: Only those of this arm.
+        - name: repeat
+          in: query
+          schema: {type: integer, minimum: 0}
+          description: Only those of this repeat.
+      responses:
+        "200":
+          description: A Trial on each line.
+          content:
+            application/x-ndjson:
+              schema: {type: string}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/trials/{trial}:
+    parameters:
+      - $ref: "#/components/parameters/trial"
+    get:
+      tags: [runs]
+      operationId: getTrial
+      summary: One trial, by its id
+      responses:
+        "200":
+          description: With the name of its run.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties: {run: {type: string}, trial: {$ref: "#/components/schemas/Trial"}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/ui/runs:
+    get:
+      tags: [pages]
+      operationId: viewRuns
+      summary: What the list of runs shows
+      responses:
+        "200":
+          description: It changes with the pages.
+          content:
+            application/json:
+              schema: {type: object}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/ui/runs/{run}:
+    parameters:
+      - $ref: "#/components/parameters/run"
+    get:
+      tags: [pages]
+      operationId: viewRun
+      summary: What a run's page shows
+      responses:
+        "200":
+          description: It changes with the pages.
+          content:
+            application/json:
+              schema: {type: object}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/ui/runs/{run}/manifest:
+    parameters:
+      - $ref: "#/components/parameters/run"
+    get:
+      tags: [pages]
+      operationId: viewManifest
+      summary: What a run's page shows of its manifest
+      responses:
+        "200":
+          description: It changes with the pages.
+          content:
+            application/json:
+              schema: {type: object}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/ui/hosts:
+    get:
+      tags: [pages]
+      operationId: viewHosts
+      summary: The hosts' load over time
+      responses:
+        "200":
+          description: It changes with the pages.
+          content:
+            application/json:
+              schema: {type: object}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/ui/texts/{blob}:
+    parameters:
+      - $ref: "#/components/parameters/blob"
+    get:
+      tags: [pages]
+      operationId: viewText
+      summary: A file of a blob, as a page shows it
+      parameters:
+        - name: file
+          in: query
+          schema: {type: string}
+          description: The file's name in the blob.
+      responses:
+        "200":
+          description: It changes with the pages.
+          content:
+            application/json:
+              schema: {type: object}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/sync:
+    post:
+      tags: [workers]
+      operationId: sync
+      summary: Reports up and orders down, as a long poll
+      description: >-
+        proto/sync.h has the rules.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/SyncRequest"}
+      responses:
+        "200":
+          description: The orders.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/SyncReply"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/streams/{stream}:
+    parameters:
+      - $ref: "#/components/parameters/stream"
+    post:
+      tags: [workers]
+      operationId: dial
+      summary: Dial in for the client that waits for this stream
+      responses:
+        "101": {description: The connection is now a stream of frames.}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+
+components:
+  securitySchemes:
+    token:
+      type: http
+      scheme: bearer
+      description: The text of client.token or, where a route says so, of worker.token.
+
+  parameters:
+    blob:
+      {name: blob, in: path, required: true, schema: {$ref: "#/components/schemas/Digest"}}
+    box:
+      {name: box, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+    group:
+      {name: group, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+    host:
+      {name: host, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+    job:
+      {name: job, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+    run:
+      {name: run, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+    stream:
+      {name: stream, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+    trial:
+      {name: trial, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+    upload:
+      {name: upload, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+    role:
+      {name: role, in: path, required: true, schema: {enum: [client, worker]}}
+    wait:
+      name: wait
+      in: query
+      schema: {type: integer, minimum: 0, maximum: 60}
+      description: The seconds to wait, at most.
+    after:
+      name: after
+      in: query
+      schema: {type: integer, minimum: 0, maximum: 9007199254740992}
+      description: Only what has changed since this seq.
+    limit:
+      name: limit
+      in: query
+      schema: {type: integer, minimum: 0, maximum: 100000}
+      description: At most so many; 0 or none for 1000.
+    key:
+      name: Idempotency-Key
+      in: header
+      schema: {type: string}
+      description: Any text of up to 200 bytes that no other request has used.
+    path:
+      name: path
+      in: query
+      required: true
+      schema: {type: string, minLength: 1}
+      description: Absolute, or from the working directory.
+    archive:
+      name: archive
+      in: query
+      schema: {type: boolean}
+      description: The path is a folder, and the body is a tar.
+
+  responses:
+    Done:
+      description: Done, and on disk.
+      content: {application/json: {schema: {type: object}}}
+    Refused:
+      description: >-
+        400 bad_request; 401 unauthorized; 403 forbidden; 404 not_found, no_route or no_file; 405
+        wrong_method; 408 too_slow; 409 conflict, key_reused, paused or is_folder; 410 ended or
+        host_lost; 413 too_large; 416 bad_range; 422 cannot_start or no_program; 426
+        upgrade_required.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Failed:
+      description: 503 unavailable (send it again); 507 disk_full; 500 failed or internal.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+
+  schemas:
+    Id: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"}
+    Digest: {type: string, pattern: "^[0-9a-f]{64}$"}
+    Map: {type: [object, "null"], additionalProperties: {type: string}}
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error:
+          type: object
+          required: [code, message]
+          properties: {code: {type: string}, message: {type: string}}
+    Info:
+      type: object
+      required: [version, api, sync_protocol, local]
+      properties:
+        version: {type: string}
+        api: {type: integer, description: Raised when old clients could not follow.}
+        sync_protocol: {type: integer, description: The same for workers.}
+        local: {type: boolean}
+    Host:
+      type: object
+      required: [name, state, boxes, cpus, cpus_reserved, memory_bytes, memory_reserved_bytes,
+        memory_used_bytes, blob_bytes_fetched]
+      properties:
+        name: {type: string}
+        state: {enum: [up, draining, lost]}
+        boxes: {type: integer}
+        cpus: {type: number}
+        cpus_reserved: {type: number}
+        cpus_used: {type: number}
+        memory_bytes: {type: integer}
+        memory_reserved_bytes: {type: integer}
+        memory_used_bytes: {type: integer}
+        blob_bytes_fetched: {type: integer}
+        joined: {type: boolean, description: It has synced since the scheduler started.}
+        open_network: {type: boolean}
+        version: {type: [string, "null"]}
+        labels: {$ref: "#/components/schemas/Map"}
+        note: {type: [string, "null"], description: Why it takes no work.}
+    Group:
+      type: object
+      required: [id, state, seq, jobs, unfinished, running]
+      properties:
+        id: {type: string}
+        kind: {type: [string, "null"]}
+        state: {enum: [open, held, cancelled]}
+        reason: {type: [string, "null"]}
+        detail: {type: [string, "null"]}
+        created_at: {type: string, format: date-time}
+        seq: {type: integer, description: Rises with each change to it or its jobs.}
+        jobs: {type: integer}
+        unfinished: {type: integer}
+        running: {type: integer}
+        waiting: {type: [string, "null"], description: Why its next job has not started.}
+    JobState:
+      type: object
+      required: [id, group, state, attempts]
+      properties:
+        id: {type: string}
+        group: {type: string}
+        state: {enum: [waiting, queued, running, done, skipped, cancelled]}
+        after: {type: [string, "null"]}
+        order: {type: integer}
+        seq: {type: integer}
+        tag: {}
+        waiting: {type: [string, "null"]}
+        attempts:
+          type: array
+          description: Oldest first. The last one's result is the job's.
+          items:
+            type: object
+            properties:
+              number: {type: integer}
+              host: {type: string}
+              running: {type: boolean}
+              result: {$ref: "#/components/schemas/Result"}
+    Event:
+      type: object
+      required: [seq, at, what]
+      properties:
+        seq: {type: integer}
+        at: {type: string, format: date-time}
+        job: {type: [string, "null"]}
+        attempt: {type: integer}
+        what:
+          type: string
+          description: >-
+            Of an attempt: offered, refused, progress, ended, lost, reinstated or fenced. Of a job
+            or a group: its new state, or submitted.
+        host: {type: [string, "null"]}
+        detail: {type: [string, "null"]}
+    BlobNames:
+      type: object
+      required: [blobs]
+      properties:
+        blobs: {type: array, maxItems: 10000, items: {$ref: "#/components/schemas/Digest"}}
+    Box:
+      type: object
+      required: [id, state]
+      properties:
+        id: {type: string}
+        state: {enum: [queued, running, paused]}
+        host: {type: [string, "null"]}
+        created_at: {type: string, format: date-time}
+    NewBox:
+      type: object
+      required: [image]
+      additionalProperties: false
+      properties:
+        image:
+          anyOf: [{type: string, minLength: 1}, {$ref: "#/components/schemas/Image"}]
+        cpus: {type: [number, "null"], exclusiveMinimum: 0, default: 1}
+        memory_bytes: {type: [number, "null"], exclusiveMinimum: 0, default: 1073741824}
+        disk_bytes: {type: [integer, "null"], minimum: 0}
+        ttl_seconds:
+          type: [number, "null"]
+          exclusiveMinimum: 0
+          maximum: 604800
+          default: 600
+          description: It ends after so long with no call on it.
+        project: {type: [string, "null"], description: A blob; the box gets a copy as /work.}
+        dir: {type: [string, "null"], description: The working directory.}
+        user: {type: [string, "null"]}
+        env: {$ref: "#/components/schemas/Map"}
+        entrypoint: {type: [boolean, "null"], description: Start the image's ENTRYPOINT.}
+        network: {type: [boolean, "null"], description: The open network.}
+        allow: {type: [array, "null"], items: {type: string}, description: Hosts that it may reach.}
+        packages: {type: [array, "null"], items: {enum: [pypi, npm]}}
+        allow_packages: {type: [array, "null"], items: {type: string}}
+        labels: {$ref: "#/components/schemas/Map"}
+        priority: {type: [integer, "null"]}
+        secrets: {$ref: "#/components/schemas/Map"}
+    Exec:
+      type: object
+      required: [command]
+      additionalProperties: false
+      properties:
+        command: {type: array, minItems: 1, items: {type: string}}
+        timeout_seconds: {type: [number, "null"], minimum: 0, maximum: 1000000000}
+        dir: {type: [string, "null"]}
+        user: {type: [string, "null"]}
+        env: {$ref: "#/components/schemas/Map"}
+        stdin: {type: [string, "null"]}
+        encoding: {enum: [text, base64, null], description: "Of stdin, stdout and stderr."}
+        stream: {type: [boolean, "null"]}
+    ExecResult:
+      type: object
+      required: [exit_code, stdout, stderr, timed_out]
+      properties:
+        exit_code: {type: integer, description: 128 + N after signal N.}
+        stdout: {type: string, description: "As text, a byte that is not UTF-8 becomes U+FFFD."}
+        stderr: {type: string}
+        timed_out: {type: boolean}
+        end: {type: string, description: "exited, timeout, oom or interrupted."}
+        seconds: {type: number}
+        detail: {type: [string, "null"]}
+    JournalEntry:
+      type: object
+      properties:
+        id: {type: integer}
+        key: {type: [string, "null"]}
+        command: {type: array, items: {type: string}}
+        dir: {type: [string, "null"]}
+        user: {type: [string, "null"]}
+        started_at: {type: string, format: date-time}
+        end: {type: [string, "null"], description: Null while it runs.}
+        exit_code: {type: [integer, "null"]}
+        seconds: {type: [number, "null"]}
+        stdout: {type: [string, "null"], description: The first 4 KiB.}
+        stderr: {type: [string, "null"]}
+    NewRun:
+      type: object
+      required: [manifest]
+      properties:
+        manifest: {$ref: "#/components/schemas/Manifest"}
+        secrets: {$ref: "#/components/schemas/Map"}
+    Resume:
+      type: object
+      properties:
+        errors: {type: [boolean, "null"], description: Run the trials in error again.}
+        repeats: {type: [integer, "null"]}
+        sample: {type: [integer, "null"]}
+        max_cost_usd: {type: [number, "null"]}
+        secrets: {$ref: "#/components/schemas/Map"}
+    Regrade:
+      type: object
+      properties:
+        tasks: {type: [array, "null"], items: {$ref: "#/components/schemas/Task"}}
+        secrets: {$ref: "#/components/schemas/Map"}
+    RunChange:
+      type: object
+      required: [run, jobs_added]
+      properties: {run: {type: string}, jobs_added: {type: integer}}
+
+    # The records of proto/ and bench/run/, whose headers say more about each key.
+    Submission:
+      type: object
+      required: [group]
+      additionalProperties: false
+      properties:
+        group: {$ref: "#/components/schemas/Id"}
+        kind:
+          type: [string, "null"]
+          description: "the client's word for the group, such as \"run\" or \"box\""
+        nonce: {type: [string, "null"]}
+        priority:
+          type: [integer, "null"]
+          description: "higher goes first; equal groups share the fleet"
+        document: {description: "the client's; stored, never read; replaces the last one if given"}
+        blobs:
+          type: [array, "null"]
+          items: {type: string}
+          description: "kept as long as the group, like the templates' and outputs'"
+        secrets:
+          $ref: "#/components/schemas/Map"
+          description: "name -> value; kept outside the database while the group has work to do"
+        reopen: {type: [boolean, "null"], description: "release the group too"}
+        uncancel:
+          type: [boolean, "null"]
+          description: "a cancelled group becomes held, with its reason, so `after` jobs may run"
+        meters:
+          type: [array, "null"]
+          items: {$ref: "#/components/schemas/Meter"}
+          description: "added, or given a new limit"
+        templates: {type: [array, "null"], items: {$ref: "#/components/schemas/Template"}}
+        jobs: {type: [array, "null"], items: {$ref: "#/components/schemas/Job"}}
+    Meter:
+      type: [object, "null"]
+      additionalProperties: false
+      properties:
+        name: {type: [string, "null"]}
+        kind: {enum: [slots, spend, share, null]}
+        limit: {type: [number, "null"]}
+    Template:
+      type: object
+      required: [image, limits]
+      additionalProperties: false
+      properties:
+        image: {$ref: "#/components/schemas/Image"}
+        base_image:
+          $ref: "#/components/schemas/Image"
+          description: "optional: had first, when building `image` starts from it"
+        limits: {$ref: "#/components/schemas/Limits"}
+        user:
+          type: [string, "null"]
+          description: >-
+            null for the image's. A uid[:gid] gets a passwd entry and a HOME if it lacks one
+        dir: {type: [string, "null"], description: "the working directory; null for the image's"}
+        env: {$ref: "#/components/schemas/Map"}
+        secret_env: {$ref: "#/components/schemas/Map"}
+        entrypoint:
+          type: [boolean, "null"]
+          description: "start the image's ENTRYPOINT, if it has one, in the background"
+        mounts: {type: [array, "null"], items: {$ref: "#/components/schemas/Mount"}}
+        routes: {type: [array, "null"], items: {$ref: "#/components/schemas/Route"}}
+        steps: {type: [array, "null"], items: {$ref: "#/components/schemas/Step"}}
+    Image:
+      type: [object, "null"]
+      additionalProperties: false
+      properties:
+        name: {type: [string, "null"]}
+        context: {type: [string, "null"], description: "blob: a build context"}
+        dockerfile:
+          type: [string, "null"]
+          description: "its text, in place of the context's own Dockerfile"
+        timeout_seconds:
+          type: [number, "null"]
+          description: "for a pull or build; waiting out a 429 does not count"
+        config: {type: [string, "null"], description: "its configuration, byte for byte"}
+        layers: {type: [array, "null"], items: {type: string}, description: "blobs, lowest first"}
+    Limits:
+      type: [object, "null"]
+      additionalProperties: false
+      properties:
+        cpus: {type: [number, "null"]}
+        memory_bytes: {type: [integer, "null"]}
+        disk_bytes: {type: [integer, "null"], description: "watched, not reserved; 0 for no limit"}
+        processes: {type: [integer, "null"], description: "0 for the worker's default"}
+    Mount:
+      type: [object, "null"]
+      additionalProperties: false
+      properties:
+        blob: {type: [string, "null"]}
+        host_path:
+          type: [string, "null"]
+          description: "in place of a blob; only the local scheduler takes it"
+        path: {type: [string, "null"]}
+        mode: {enum: [read_only, copy, through, null]}
+    Route:
+      type: [object, "null"]
+      additionalProperties: false
+      properties:
+        name: {type: [string, "null"]}
+        kind: {enum: [model, proxy, packages, null]}
+        port: {type: [integer, "null"]}
+        upstreams:
+          $ref: "#/components/schemas/Map"
+          description: "openai-chat, openai-responses or anthropic -> a base URL"
+        model:
+          type: [string, "null"]
+          description: "the only one allowed, as the provider names it"
+        key_secret: {type: [string, "null"], description: "null for a server that takes no key"}
+        price: {$ref: "#/components/schemas/Price"}
+        max_cost_usd:
+          type: [number, "null"]
+          description: "for one attempt, whose step then ends as `budget`; 0 for no cap"
+        max_requests:
+          type: [integer, "null"]
+          description: "likewise; 0 for the gateway's default"
+        keep_bodies: {type: [boolean, "null"]}
+        cost_meter:
+          type: [string, "null"]
+          description: "the group's meters that it draws on; each may be null"
+        requests_meter: {type: [string, "null"], description: "requests at once"}
+        rate_meter: {type: [string, "null"], description: "requests in a minute"}
+        allow:
+          type: [array, "null"]
+          items: {type: string}
+          description: "HOST[:PORT], *.suffix, an address or a CIDR range"
+        ecosystems: {type: [array, "null"], items: {type: string}}
+        allow_packages: {type: [array, "null"], items: {type: string}}
+    Price:
+      type: [object, "null"]
+      additionalProperties: false
+      properties:
+        input: {type: [number, "null"]}
+        output: {type: [number, "null"]}
+        cached: {type: [number, "null"]}
+        cache_write: {type: [number, "null"]}
+        long_after: {type: [integer, "null"]}
+        long_input: {type: [number, "null"]}
+        long_output: {type: [number, "null"]}
+        long_cached: {type: [number, "null"]}
+        long_cache_write: {type: [number, "null"]}
+    Step:
+      type: object
+      required: [name]
+      additionalProperties: false
+      properties:
+        name: {type: string}
+        kind: {enum: [run, put, collect, null]}
+        required:
+          type: [boolean, "null"]
+          description: "unless it exits 0, the job ends here, not complete"
+        argv: {type: [array, "null"], items: {type: string}}
+        shell:
+          type: [string, "null"]
+          description: "in place of argv: for bash -c, or sh -c where the image has no bash"
+        user: {type: [string, "null"], description: "name or uid[:gid]; null for the box's user"}
+        dir: {type: [string, "null"], description: "null for the box's working directory"}
+        env:
+          $ref: "#/components/schemas/Map"
+          description: "over the image's, the template's and the job's parameters"
+        secret_env:
+          $ref: "#/components/schemas/Map"
+          description: "variable -> the name of one of the group's secrets"
+        timeout_seconds: {type: [number, "null"], description: "0 for none"}
+        network: {type: [boolean, "null"], description: "the open network, for this step only"}
+        routes:
+          type: [array, "null"]
+          items: {type: string}
+          description: "the routes that are open while it runs"
+        keep_processes:
+          type: [boolean, "null"]
+          description: "if it exits by itself, what it left running stays up"
+        probe:
+          type: [boolean, "null"]
+          description: "run nothing: exit 0 if the user, the folder and the program are there"
+        attach:
+          type: [boolean, "null"]
+          description: "wait for a client's stream and use it as stdio; nothing is stored"
+        terminal: {type: [boolean, "null"], description: "with attach: on a pseudo-terminal"}
+        watch:
+          type: [boolean, "null"]
+          description: "before it starts, note the working directory's state for `changes`"
+        unprivileged: {type: [boolean, "null"], description: "even as root it has no capabilities"}
+        retry: {$ref: "#/components/schemas/Retry"}
+        path: {type: [string, "null"]}
+        exclude:
+          type: [array, "null"]
+          items: {type: string}
+          description: "globs; for changes, paths that do not count"
+        changes: {type: [boolean, "null"]}
+        keep_ignored:
+          type: [boolean, "null"]
+          description: "collect changes: keep new files that .gitignore ignores"
+        blob: {type: [string, "null"]}
+        input: {type: [string, "null"]}
+        files: {$ref: "#/components/schemas/Map", description: "name -> text; readable by all"}
+        replace: {type: [array, "null"], items: {type: string}}
+        folders: {type: [array, "null"], items: {type: string}}
+        only: {type: [array, "null"], items: {type: string}}
+        texts:
+          type: [array, "null"]
+          items: {type: string}
+          description: "small regular files in path to copy into the result's texts"
+    Retry:
+      type: [object, "null"]
+      additionalProperties: false
+      properties:
+        tries:
+          type: [integer, "null"]
+          description: "failures in a row that end it; 0 to run the step once"
+        interval_seconds: {type: [number, "null"]}
+        start_period_seconds: {type: [number, "null"]}
+        start_interval_seconds: {type: [number, "null"]}
+    Job:
+      type: object
+      required: [id]
+      additionalProperties: false
+      properties:
+        id:
+          $ref: "#/components/schemas/Id"
+          description: "the client's, unique in the scheduler; a known id is passed over"
+        template: {type: [integer, "null"], description: "an index into the submission's templates"}
+        parameters: {$ref: "#/components/schemas/Map", description: "variables for every run step"}
+        order:
+          type: [integer, "null"]
+          description: "in its group, lower starts first; `after` jobs go before the rest"
+        labels:
+          $ref: "#/components/schemas/Map"
+          description: "that its host must have; \"arch\" is one"
+        meters: {type: [array, "null"], items: {type: string}}
+        class:
+          type: [string, "null"]
+          description: "jobs of one class use about the same CPU and memory"
+        after:
+          type: [string, "null"]
+          description: "a job of the same group, in any state; its outputs are the inputs"
+        max_attempts: {type: [integer, "null"], description: "0 for 1"}
+        ends: {enum: [steps, ttl, client, null]}
+        ttl_seconds: {type: [number, "null"]}
+        tag: {description: "the client's; stored, never read"}
+    Result:
+      type: [object, "null"]
+      properties:
+        complete:
+          type: [boolean, "null"]
+          description: "every step had its turn, so jobs `after` this one may run"
+        steps:
+          type: [array, "null"]
+          items: {$ref: "#/components/schemas/StepResult"}
+          description: "those that began, in order"
+        outputs: {type: [array, "null"], items: {$ref: "#/components/schemas/Output"}}
+        texts:
+          $ref: "#/components/schemas/Map"
+          description: "\"STEP/FILE\" -> its first 64 KiB, as valid UTF-8"
+        use: {$ref: "#/components/schemas/Use"}
+        traffic: {$ref: "#/components/schemas/Traffic"}
+        fault: {$ref: "#/components/schemas/Fault"}
+        image_id: {type: [string, "null"]}
+        started_at:
+          type: [string, "null"]
+          format: date-time
+          description: "from the making of the box to its result, by the host's clock"
+        finished_at: {type: [string, "null"], format: date-time}
+        touched: {type: [boolean, "null"], description: "a person ran a command in the box"}
+    StepResult:
+      type: [object, "null"]
+      properties:
+        name: {type: [string, "null"]}
+        end: {enum: [exited, timeout, oom, disk, budget, cannot_start, wrecked, interrupted, null]}
+        exit_code: {type: [integer, "null"], description: "128 + N after signal N"}
+        seconds: {type: [number, "null"], description: "without the waits that were not its own"}
+        oom_kills: {type: [integer, "null"], description: "of any process, while it ran"}
+        detail:
+          type: [string, "null"]
+          description: "for a person: why it could not start, what was cut or left behind"
+    Output:
+      type: [object, "null"]
+      properties:
+        name: {type: [string, "null"]}
+        blob: {type: [string, "null"]}
+        bytes: {type: [integer, "null"], description: "of its files' contents"}
+    Use:
+      type: [object, "null"]
+      properties:
+        cpu_seconds:
+          type: [number, "null"]
+          description: "null where the engine gives no counters"
+        peak_memory_bytes: {type: [number, "null"]}
+        cpu_wait_seconds: {type: [number, "null"], description: "runnable, but the host was busy"}
+        frozen_seconds: {type: [number, "null"]}
+    Traffic:
+      type: [object, "null"]
+      properties:
+        requests: {type: [integer, "null"], description: "that reached it, refused or not"}
+        unmetered: {type: [integer, "null"], description: "replies that broke off or had no usage"}
+        tool_calls: {type: [integer, "null"]}
+        input: {type: [integer, "null"], description: "tokens; includes cached and cache_write"}
+        cached: {type: [integer, "null"]}
+        cache_write: {type: [integer, "null"]}
+        output: {type: [integer, "null"]}
+        cost_usd: {type: [number, "null"], description: "null where not known"}
+        estimated_usd:
+          type: [number, "null"]
+          description: "for the unmetered; charged to caps, never shown as cost"
+        wait_seconds:
+          type: [number, "null"]
+          description: "for the provider's and the run's rate limits"
+        effort: {type: [string, "null"], description: "as it was last sent"}
+    Fault:
+      type: [object, "null"]
+      properties:
+        kind:
+          enum: [image, engine, host_lost, evicted, provider, cancelled, provider_refused, max_cost,
+            null]
+        step: {type: [string, "null"]}
+        evidence: {type: [string, "null"]}
+    StreamRequest:
+      type: [object, "null"]
+      properties:
+        kind: {enum: [attach, log, exec, put, get, patch, journal, pause, resume, ready, null]}
+        step: {type: [string, "null"]}
+        command: {type: [array, "null"], items: {type: string}}
+        dir: {type: [string, "null"]}
+        user: {type: [string, "null"]}
+        env: {$ref: "#/components/schemas/Map"}
+        timeout_seconds: {type: [number, "null"], description: "0 for none"}
+        input:
+          type: [boolean, "null"]
+          description: "STDIN frames follow; otherwise its stdin is /dev/null"
+        terminal:
+          type: [boolean, "null"]
+          description: "its output is then not stored, and it dies with the stream"
+        rows: {type: [integer, "null"]}
+        columns: {type: [integer, "null"]}
+        key: {type: [string, "null"]}
+        path:
+          type: [string, "null"]
+          description: "relative to the working directory, or absolute; put makes its parents"
+        archive: {type: [boolean, "null"]}
+        mode:
+          type: [integer, "null"]
+          description: "of a file that is put; 0 keeps the old file's, or else gives 0644"
+    RunStatus:
+      type: object
+      required: [run, state]
+      properties:
+        run: {type: string}
+        state: {enum: [running, done, stopped, null]}
+        reason:
+          type: [string, "null"]
+          description: >-
+            why it is stopped or stopping: user, max_cost, decided, provider_refused, errors or
+            interrupted
+        detail: {type: [string, "null"]}
+        waiting: {type: [string, "null"]}
+        uid: {type: [string, "null"]}
+        created_at: {type: [string, "null"], format: date-time}
+        seq: {type: [integer, "null"], description: "rises with each change"}
+    Trial:
+      type: object
+      required: [id, task, arm, repeat, outcome]
+      properties:
+        id: {type: [string, "null"]}
+        task: {type: string}
+        arm: {type: string}
+        repeat: {type: integer, description: "from 1"}
+        position:
+          type: [integer, "null"]
+          description: "in the drawn order, from 0; the arms of a task and repeat are neighbours"
+        outcome: {enum: [queued, running, pass, fail, error, cancelled, null]}
+        reason: {type: [string, "null"]}
+        detail: {type: [string, "null"], description: "the evidence for the reason, for a person"}
+        reward: {type: [number, "null"]}
+        rewards: {}
+        agent_end: {type: [string, "null"]}
+        agent_exit_code: {type: [number, "null"]}
+        attempts: {type: [integer, "null"]}
+        host: {type: [string, "null"]}
+        image_id: {type: [string, "null"]}
+        started_at: {type: [string, "null"], format: date-time}
+        finished_at: {type: [string, "null"], format: date-time}
+        agent_seconds: {type: [number, "null"]}
+        verifier_seconds: {type: [number, "null"]}
+        cpu_seconds: {type: [number, "null"]}
+        peak_memory_bytes: {type: [number, "null"]}
+        oom_kills: {type: [number, "null"]}
+        cpu_wait_seconds: {type: [number, "null"]}
+        frozen_seconds: {type: [number, "null"]}
+        tokens: {$ref: "#/components/schemas/Tokens"}
+        cost_usd: {type: [number, "null"]}
+        requests: {type: [number, "null"]}
+        unmetered_requests: {type: [number, "null"]}
+        tool_calls: {type: [number, "null"]}
+        effort: {type: [string, "null"], description: "as it was sent to the provider"}
+        discarded_attempts:
+          type: [integer, "null"]
+          description: "that were given up after the agent began"
+        discarded_cost_usd: {type: [number, "null"]}
+        patch_bytes: {type: [number, "null"]}
+        touched: {type: [boolean, "null"]}
+        earlier_grades:
+          description: "after `regrade`: [{\"outcome\", \"reason\", \"reward\"}], oldest first"
+        jobs:
+          type: [array, "null"]
+          items: {type: string}
+          description: "the ids of its agent's job and, if it has one, its verifier's"
+        files: {}
+    Tokens:
+      type: [object, "null"]
+      properties:
+        input: {type: [number, "null"], description: "includes cached and cache_write"}
+        cached: {type: [number, "null"]}
+        cache_write: {type: [number, "null"]}
+        output: {type: [number, "null"]}
+    Manifest:
+      type: object
+      required: [format, name, uid, tasks, arms]
+      properties:
+        format: {type: integer}
+        name: {type: string}
+        uid:
+          type: string
+          description: >-
+            random; starts the id of each trial, and tells a resend from a clash of names
+        boxfleet_version: {type: [string, "null"]}
+        created_at: {type: [string, "null"], format: date-time}
+        settings: {$ref: "#/components/schemas/Settings"}
+        tasks:
+          type: array
+          items: {$ref: "#/components/schemas/Task"}
+          description: "all that the filters chose, by name, sampled or not"
+        arms: {type: array, items: {$ref: "#/components/schemas/Arm"}}
+        imported: {type: [string, "null"]}
+        imported_files:
+          type: [array, "null"]
+          items: {type: string}
+          description: "the blobs that those trials name"
+    Settings:
+      type: [object, "null"]
+      properties:
+        repeats: {type: [integer, "null"]}
+        seed: {type: [integer, "null"]}
+        sample:
+          type: [integer, "null"]
+          description: "only the first so many tasks of the seeded order run; 0 for all"
+        parallel: {type: [integer, "null"]}
+        retries: {type: [integer, "null"]}
+        priority: {type: [integer, "null"]}
+        reward_key: {type: [string, "null"]}
+        labels: {$ref: "#/components/schemas/Map"}
+        overrides:
+          description: "flag -> value as given, for the report; already applied to the tasks"
+        env:
+          type: [array, "null"]
+          items: {type: string}
+          description: "the names passed with --env"
+        max_cost_usd: {type: [number, "null"]}
+        max_trial_cost_usd: {type: [number, "null"]}
+        max_trial_requests: {type: [integer, "null"]}
+        max_requests: {type: [integer, "null"]}
+        max_rpm: {type: [integer, "null"]}
+        keep_bodies: {type: [boolean, "null"]}
+        allow: {type: [array, "null"], items: {type: string}}
+        packages: {type: [array, "null"], items: {type: string}}
+        allow_packages: {type: [array, "null"], items: {type: string}}
+        stop_when_decided: {type: [boolean, "null"]}
+    Task:
+      type: [object, "null"]
+      properties:
+        name: {type: [string, "null"]}
+        hash:
+          type: [string, "null"]
+          description: "of its contents: equal for the same task, whatever the run's overrides"
+        path:
+          type: [string, "null"]
+          description: "where the client had it, for `regrade` to look again"
+        instruction: {type: [string, "null"]}
+        environment: {$ref: "#/components/schemas/Environment"}
+        agent: {$ref: "#/components/schemas/Phase"}
+        verifier: {$ref: "#/components/schemas/Phase"}
+        separate_verifier: {type: [boolean, "null"]}
+        verifier_environment: {$ref: "#/components/schemas/Environment"}
+        tests:
+          type: [string, "null"]
+          description: "blob for /tests; null where the verifier's image holds them"
+        tests_interpreter:
+          type: [string, "null"]
+          description: "the program that test.sh's first line needs, or null"
+        solution: {type: [string, "null"], description: "blob for /solution, or null"}
+        solution_env: {$ref: "#/components/schemas/Variables"}
+        pre_artifacts: {type: [string, "null"], description: "the script's text, or null"}
+        collect: {type: [array, "null"], items: {$ref: "#/components/schemas/Hook"}}
+        artifacts: {type: [array, "null"], items: {$ref: "#/components/schemas/Artifact"}}
+        verify: {type: [string, "null"]}
+        snapshot: {type: [string, "null"]}
+        protect: {type: [array, "null"], items: {type: string}}
+    Environment:
+      type: [object, "null"]
+      properties:
+        image: {$ref: "#/components/schemas/Image"}
+        limits: {$ref: "#/components/schemas/Limits"}
+        workdir: {type: [string, "null"]}
+        env: {$ref: "#/components/schemas/Variables"}
+        health_command: {type: [string, "null"]}
+        health_timeout_seconds: {type: [number, "null"]}
+        health_retry: {$ref: "#/components/schemas/Retry"}
+    Variables:
+      type: [object, "null"]
+      properties:
+        plain: {$ref: "#/components/schemas/Map", description: "variable -> value"}
+        secret:
+          $ref: "#/components/schemas/Map"
+          description: "variable -> the name that was passed with --env, which names the secret"
+    Phase:
+      type: [object, "null"]
+      properties:
+        user: {type: [string, "null"]}
+        timeout_seconds: {type: [number, "null"], description: "0 for none"}
+        network: {type: [boolean, "null"]}
+        allowed_hosts: {type: [array, "null"], items: {type: string}}
+        env: {$ref: "#/components/schemas/Variables"}
+    Hook:
+      type: [object, "null"]
+      properties:
+        command: {type: [string, "null"]}
+        user: {type: [string, "null"]}
+        timeout_seconds: {type: [number, "null"]}
+    Artifact:
+      type: [object, "null"]
+      properties:
+        source: {type: [string, "null"]}
+        destination:
+          type: [string, "null"]
+          description: "its name on the host; null for the source's path"
+        exclude: {type: [array, "null"], items: {type: string}}
+    Arm:
+      type: [object, "null"]
+      properties:
+        name: {type: [string, "null"]}
+        harness: {type: [string, "null"]}
+        version: {type: [string, "null"]}
+        hash: {type: [string, "null"], description: "of the harness's file and kit"}
+        oracle:
+          type: [boolean, "null"]
+          description: "runs the task's solution, in place of a command"
+        command:
+          type: [array, "null"]
+          items: {type: string}
+          description: "argv, with the arm's args; none for nop"
+        kit: {type: [string, "null"], description: "blob, or null"}
+        probe:
+          type: [array, "null"]
+          items: {type: string}
+          description: "optional argv that exits 0 where the kit can run on the image"
+        env: {$ref: "#/components/schemas/Variables"}
+        model: {type: [string, "null"], description: "PROVIDER/NAME, or null"}
+        effort: {type: [string, "null"]}
+        api:
+          type: [string, "null"]
+          description: "the one that the harness is to use; null if it calls no model"
+        upstreams: {$ref: "#/components/schemas/Map"}
+        key_secret:
+          type: [string, "null"]
+          description: "the provider's usual variable, which names the secret; or null"
+        price: {$ref: "#/components/schemas/Price"}
+    SyncRequest:
+      type: object
+      required: [protocol, host]
+      properties:
+        protocol: {type: integer}
+        version: {type: [string, "null"]}
+        host: {type: string}
+        identity:
+          type: [string, "null"]
+          description: "random, secret, and kept as long as the worker's record of its attempts"
+        session: {type: [string, "null"], description: "random for each process"}
+        link: {type: [integer, "null"]}
+        number:
+          type: [integer, "null"]
+          description: "rises with each request of the session, a resend too"
+        last_order:
+          type: [integer, "null"]
+          description: "of this link: each up to it has been carried out, and none after it"
+        room: {$ref: "#/components/schemas/Room"}
+        use: {$ref: "#/components/schemas/HostUse"}
+        reports: {type: [array, "null"], items: {$ref: "#/components/schemas/Report"}}
+        gained:
+          type: [array, "null"]
+          items: {type: string}
+          description: "image names and blobs that the host now holds"
+        dropped: {type: [array, "null"], items: {type: string}}
+        needs: {type: [array, "null"], items: {$ref: "#/components/schemas/ClassNeed"}}
+        shares: {type: [array, "null"], items: {$ref: "#/components/schemas/Share"}}
+        inventory: {type: [boolean, "null"]}
+        offer: {$ref: "#/components/schemas/HostOffer"}
+        attempts:
+          type: [array, "null"]
+          items: {$ref: "#/components/schemas/AttemptName"}
+          description: "each one on its record: running, or with an unsent end"
+        leaving:
+          type: [boolean, "null"]
+          description: "its last request: it has no attempts, and carries out no later order"
+    Room:
+      type: [object, "null"]
+      properties:
+        cpus: {type: [number, "null"]}
+        memory_bytes: {type: [integer, "null"]}
+        starts:
+          type: [integer, "null"]
+          description: "at most so many more offers for now; 0 for no such limit"
+        seconds: {type: [number, "null"], description: "left until the host ends; 0 for no end"}
+        closed:
+          type: [string, "null"]
+          description: "why it takes nothing now, such as \"Docker is not answering\"; or null"
+        draining: {type: [boolean, "null"], description: "it takes nothing more, and will leave"}
+    HostUse:
+      type: [object, "null"]
+      properties:
+        cpus_used: {type: [number, "null"]}
+        memory_used_bytes: {type: [integer, "null"]}
+        blob_bytes_fetched: {type: [integer, "null"]}
+    Report:
+      type: [object, "null"]
+      properties:
+        kind: {enum: [progress, result, refused, null]}
+        job: {type: [string, "null"]}
+        attempt: {type: [integer, "null"]}
+        result: {$ref: "#/components/schemas/Result"}
+        starved:
+          type: [boolean, "null"]
+          description: "progress: a model request waits because the allowance is spent"
+        reason: {type: [string, "null"], description: "refused"}
+    ClassNeed:
+      type: [object, "null"]
+      properties:
+        class: {type: [string, "null"]}
+        cpus: {type: [number, "null"]}
+        memory_bytes: {type: [integer, "null"]}
+    Share:
+      type: [object, "null"]
+      properties:
+        group: {type: [string, "null"]}
+        meter: {type: [string, "null"]}
+        amount: {type: [number, "null"]}
+    HostOffer:
+      type: [object, "null"]
+      properties:
+        cpus:
+          type: [number, "null"]
+          description: "its budget: no job that declares more is ever offered"
+        memory_bytes: {type: [integer, "null"]}
+        labels: {$ref: "#/components/schemas/Map", description: "with \"arch\""}
+        open_network:
+          type: [boolean, "null"]
+          description: "it takes jobs with a step that asks for the network"
+    AttemptName:
+      type: [object, "null"]
+      properties:
+        job: {type: [string, "null"]}
+        attempt: {type: [integer, "null"]}
+    SyncReply:
+      type: [object, "null"]
+      properties:
+        protocol: {type: [integer, "null"]}
+        version: {type: [string, "null"]}
+        link: {type: [integer, "null"]}
+        send_inventory: {type: [boolean, "null"]}
+        poll_seconds:
+          type: [number, "null"]
+          description: "the longest that a request waits; give up on one at twice this"
+        lease_seconds: {type: [number, "null"]}
+        orders:
+          type: [array, "null"]
+          items: {$ref: "#/components/schemas/Order"}
+          description: "in order, from the first that the scheduler has not seen done"
+        templates: {}
+        secrets: {}
+    Order:
+      type: [object, "null"]
+      properties:
+        number:
+          type: [integer, "null"]
+          description: "from 1 for each link; pass over those up to last_order"
+        kind: {enum: [start, adopt, cancel, allow, share, dial, prepare, null]}
+        job: {type: [string, "null"]}
+        attempt: {type: [integer, "null"]}
+        group: {type: [string, "null"]}
+        template: {type: [string, "null"], description: "a key of the reply's templates"}
+        parameters: {$ref: "#/components/schemas/Map"}
+        inputs:
+          $ref: "#/components/schemas/Map"
+          description: "output's name -> blob, from the job that it is `after`"
+        class: {type: [string, "null"]}
+        ends: {enum: [steps, ttl, client, null]}
+        ttl_seconds: {type: [number, "null"]}
+        full_reservation:
+          type: [boolean, "null"]
+          description: "it was evicted before, so it takes all that it declares"
+        allowance: {type: [number, "null"]}
+        meter: {type: [string, "null"]}
+        amount:
+          type: [number, "null"]
+          description: "a whole number: requests at once, or in a minute"
+        stream: {type: [string, "null"]}
+        request: {}

@@ -1,0 +1,258 @@
+"""The HTTP API of a fleet's scheduler, as a script uses it: tokens, blobs, jobs and bad input."""
+
+import hashlib
+import io
+import json
+import os
+import re
+import socket
+import sqlite3
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+import yaml
+from support.common import ROOT, wait_until
+from support.fleet import Fleet
+
+OPENAPI = ROOT / "proto/openapi.yaml"
+LIMITS = {"cpus": 0.5, "memory_bytes": 128 << 20}
+
+
+@pytest.fixture(scope="module")
+def fleet(module_boxfleet):
+    fleet = Fleet(module_boxfleet)
+    fleet.add_worker("one")
+    return fleet
+
+
+@pytest.fixture
+def http(fleet):
+    with fleet.http() as client:
+        yield client
+
+
+def make_blob(**files):
+    """Returns its name and its bytes."""
+    tar = io.BytesIO()
+    with tarfile.open(fileobj=tar, mode="w", format=tarfile.GNU_FORMAT) as archive:
+        for name, data in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    packed = subprocess.check_output(["zstd", "-q"], input=tar.getvalue())
+    return hashlib.sha256(tar.getvalue()).hexdigest(), packed
+
+
+def output_of(http, job, step):
+    [attempt] = job["attempts"]
+    [blob] = [each["blob"] for each in attempt["result"]["outputs"] if each["name"] == step]
+    packed = http.get(f"/v1/blobs/{blob}").content
+    return subprocess.check_output(["tar", "--zstd", "-xO", "output"], input=packed).decode()
+
+
+def refusal(response):
+    return response.status_code, response.json()["error"]["code"]
+
+
+def send_head(fleet, line, *headers):
+    connection = socket.create_connection(("127.0.0.1", fleet.port), timeout=120)
+    lines = [f"{line} HTTP/1.1", "Host: x", f"Authorization: Bearer {fleet.token('client')}"]
+    connection.sendall("".join(f"{each}\r\n" for each in [*lines, *headers]).encode())
+    return connection
+
+
+def operations():
+    for path, item in yaml.safe_load(OPENAPI.read_text())["paths"].items():
+        for method in item.keys() - {"parameters"}:
+            yield method.upper(), path, item[method]
+
+
+def test_each_route_takes_only_its_own_token(fleet):
+    with fleet.http(None) as nobody, fleet.http("worker") as worker, fleet.http() as client:
+        assert nobody.get("/healthz").status_code == 200
+        assert refusal(nobody.get("/no/such/route")) == (401, "unauthorized")
+        assert nobody.get("/v1/hosts", headers={"Authorization": "Bearer"}).status_code == 401
+        for method, pattern, operation in operations():
+            path = re.sub(r"{\w+}", "x", pattern)
+            if path == "/healthz":
+                continue
+            assert nobody.request(method, path).status_code == 401, pattern
+            if operation["tags"] == ["workers"]:
+                assert client.request(method, path).status_code == 403, pattern
+            elif "either token" not in operation["summary"]:
+                assert worker.request(method, path).status_code == 403, pattern
+    assert (fleet.scheduler.home / "client.token").stat().st_mode & 0o777 == 0o600
+    assert fleet.token("client") not in fleet.scheduler.log
+
+
+def test_the_openapi_file_has_every_route():
+    sources = [*ROOT.glob("scheduler/api/*.c"), *ROOT.glob("bench/run/*.c")]
+    text = "".join(path.read_text() for path in sources)
+    served = set(re.findall(r'\.method = "(\w+)",\s*\.path = "([^"]+)"', text))
+    assert len(served) > 40
+    assert served <= {(method, path) for method, path, _ in operations()}
+
+
+def test_a_batch_that_is_sent_twice_runs_once(fleet, http, tiny_image):
+    blob, packed = make_blob(word=b"hello")
+    template = {
+        "image": {"name": tiny_image},
+        "limits": LIMITS,
+        "mounts": [{"blob": blob, "path": "/in"}],
+        "steps": [{"name": "say", "shell": 'echo "$(cat /in/word) $N"'}],
+    }
+    jobs = [{"id": f"batch-{n}", "parameters": {"N": str(n)}} for n in range(2)]
+    batch = {"group": "batch", "templates": [template], "jobs": jobs}
+    assert refusal(http.post("/v1/groups", json=batch)) == (404, "not_found")
+    http.put(f"/v1/blobs/{blob}", content=packed).raise_for_status()
+    for _ in range(2):
+        http.post("/v1/groups", json=batch).raise_for_status()
+        wait_until(lambda: not http.get("/v1/groups/batch?wait=60").json()["unfinished"], "it")
+
+    jobs = http.get("/v1/groups/batch/jobs").json()["jobs"]
+    assert [output_of(http, job, "say") for job in jobs] == ["hello 0\n", "hello 1\n"]
+    history = [event["what"] for event in http.get("/v1/jobs/batch-0/events").json()["events"]]
+    assert history.count("offered") == history.count("ended") == 1
+    assert 'boxfleet_host_up{host="one"} 1' in http.get("/metrics").text
+
+    fleet.boxfleet("backup", "copy.db")
+    with sqlite3.connect(fleet.boxfleet.folder / "copy.db") as copy:
+        assert copy.execute("pragma integrity_check").fetchall() == [("ok",)]
+        assert "batch-1" in "".join(copy.iterdump())
+
+    assert fleet.boxfleet.json("gc")["blobs"] == 0
+    http.delete("/v1/groups/batch").raise_for_status()
+    assert fleet.boxfleet.json("gc")["blobs"] == 3
+    assert http.get(f"/v1/blobs/{blob}").status_code == 404
+
+
+def test_a_drained_host_gets_no_job_and_the_job_says_why(fleet, http, tiny_image):
+    template = {"image": {"name": tiny_image}, "limits": LIMITS}
+    template["steps"] = [{"name": "a", "argv": ["true"]}]
+    fleet.boxfleet("drain", "one")
+    try:
+        assert "draining" in fleet.boxfleet("hosts").stdout
+        batch = {"group": "late", "templates": [template], "jobs": [{"id": "late"}]}
+        http.post("/v1/groups", json=batch).raise_for_status()
+        job = http.get("/v1/jobs/late?wait=1").json()
+        assert job["state"] == "queued" and "drain" in job["waiting"]
+    finally:
+        fleet.boxfleet("undrain", "one")
+    wait_until(lambda: http.get("/v1/jobs/late?wait=60").json()["state"] == "done", "the job")
+    assert "no host" in fleet.boxfleet("drain", "two", code=2).stderr
+
+
+def test_a_client_cannot_name_a_hosts_path(http, tiny_image):
+    template = {"image": {"name": tiny_image}, "limits": LIMITS}
+    template |= {"mounts": [{"host_path": "/tmp", "path": "/host"}]}
+    template |= {"steps": [{"name": "a", "argv": ["true"]}]}
+    answer = http.post("/v1/groups", json={"group": "g", "templates": [template]})
+    assert answer.status_code == 400 and "only the local scheduler" in answer.text
+
+
+def test_blobs_are_checked_and_go_on_after_a_break(fleet, http):
+    blob, packed = make_blob(noise=os.urandom(5 << 20))
+    other, _ = make_blob(other=b"")
+    assert refusal(http.put(f"/v1/blobs/{other}", content=packed)) == (400, "bad_request")
+
+    with send_head(
+        fleet, f"PUT /v1/blobs/{blob}?upload=u", f"Content-Length: {len(packed)}", ""
+    ) as cut:
+        cut.sendall(packed[: 3 << 20])
+    progress = f"/v1/blobs/{blob}/uploads/u"
+    have = wait_until(lambda: http.get(progress).json()["bytes"], "a part to be kept")
+    asked = {"blobs": [blob, blob]}
+    assert http.post("/v1/blobs/missing", json=asked).json() == {"missing": [blob]}
+    beyond = http.put(f"/v1/blobs/{blob}?upload=u&offset={4 << 20}", content=packed[4 << 20 :])
+    assert refusal(beyond) == (409, "conflict")
+    http.put(f"/v1/blobs/{blob}?upload=u&offset={have}", content=packed[have:]).raise_for_status()
+
+    assert http.post("/v1/blobs/missing", json=asked).json() == {"missing": []}
+    rest = http.get(f"/v1/blobs/{blob}", headers={"Range": "bytes=1000-"})
+    assert (rest.status_code, rest.content) == (206, packed[1000:])
+
+
+def test_bad_requests_are_refused_and_delay_nobody(fleet, http):
+    slow_head = send_head(fleet, "GET /v1/hosts")
+    slow_body = send_head(fleet, "POST /v1/groups", "Content-Length: 100", "")
+    silent = [socket.create_connection(("127.0.0.1", fleet.port), timeout=120) for _ in range(200)]
+
+    for body in [b"{", b"[]", b"[" * 100000, b'{"group": 1}', b'{"group": "../x"}', b"\xff\x00"]:
+        assert refusal(http.post("/v1/groups", content=body)) == (400, "bad_request"), body[:20]
+    assert "priority" in http.post("/v1/groups", json={"group": "g", "priorty": 1}).text
+    assert refusal(http.get("/v1/groups/g?wait=soon")) == (400, "bad_request")
+    assert refusal(http.post("/v1/boxes", content=b" " * (2 << 20))) == (413, "too_large")
+    with send_head(fleet, "POST /v1/groups", f"Content-Length: {1 << 40}", "") as huge:
+        assert huge.recv(99).startswith(b"HTTP/1.1 413")
+    with send_head(fleet, "GET /v1/hosts", "Long: " + "x" * 40000, "") as long_header:
+        assert long_header.recv(99).startswith(b"HTTP/1.1 431")
+
+    for connection in [slow_head, slow_body]:
+        with connection:
+            assert connection.recv(99).startswith(b"HTTP/1.1 408")
+    for connection in silent:
+        with connection:
+            assert connection.recv(99) == b""
+    for line in fleet.scheduler.log.splitlines():
+        assert json.loads(line).keys() >= {"time", "level", "message"}
+
+
+def test_a_worker_of_another_protocol_is_told_so(fleet):
+    with fleet.http("worker") as worker:
+        answer = worker.post("/v1/sync", json={"protocol": 99, "version": "9.0", "host": "new"})
+    assert answer.status_code == 400 and "9.0" in answer.text and "protocol" in answer.text
+
+
+def test_tokens_are_replaced_and_a_wrong_address_is_named(boxfleet):
+    fleet = Fleet(boxfleet)
+    new = boxfleet("token", "replace", "client").stdout.strip()
+    assert new == fleet.token("client")
+    assert "does not know this token" in boxfleet("ls", code=3).stderr
+    saved = boxfleet.folder / "saved.token"
+    saved.write_bytes(b"\xef\xbb\xbf" + new.encode() + b" \r\n\r\n")
+    boxfleet("ls", "--token-file", saved)
+    wrong = boxfleet("ls", "--token-file", fleet.scheduler.home / "worker.token", code=3)
+    assert "client.token" in wrong.stderr
+    assert "needs a token" in boxfleet("ls", env={"BOXFLEET_TOKEN": ""}, code=2).stderr
+    assert "in the clear" in boxfleet("ls", "--scheduler", "http://head.invalid", code=2).stderr
+    second = boxfleet(
+        "scheduler", "--listen", "127.0.0.1:0", "--home", fleet.scheduler.home, code=2
+    )
+    assert "another scheduler" in second.stderr
+
+    boxfleet("ls", "--home", fleet.scheduler.home, env={"BOXFLEET_SCHEDULER": ""})
+    assert fleet.scheduler.stop() == 0
+    assert "Connection refused" in boxfleet("ls", code=3).stderr
+    fleet.scheduler.start()
+    wait_until(lambda: boxfleet("ls", "--token-file", saved, code=None).returncode == 0, "it")
+
+
+def test_a_certificate_of_ones_own(boxfleet):
+    cert, key = boxfleet.folder / "cert.pem", boxfleet.folder / "key.pem"
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=head"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key]
+    subprocess.run([*make.split(), *names], check=True, capture_output=True)
+    fleet = Fleet(boxfleet, "--tls-cert", cert, "--tls-key", key)
+    assert fleet.url.startswith("https:") and "." not in fleet.token("client")
+    boxfleet("hosts", env={"SSL_CERT_FILE": str(cert)})
+    assert "certificate" in boxfleet("hosts", code=3).stderr
+
+
+def test_schemathesis_finds_no_departure(boxfleet):
+    """With no worker, so that nothing that it makes up is ever run. Left out: replacing its own
+    token, and making boxes, which would wait for a host. Much that fits a schema is still wrong,
+    such as a job that names no template, so it may be refused."""
+    fleet = Fleet(boxfleet)
+    examples = os.environ.get("SCHEMATHESIS_EXAMPLES")
+    command = [Path(sys.executable).with_name("schemathesis"), "run", OPENAPI, "--url", fleet.url]
+    command += ["--header", f"Authorization: Bearer {fleet.token('client')}"]
+    command += ["--exclude-operation-id", "replaceToken", "--exclude-operation-id", "createBox"]
+    command += ["--exclude-checks", "positive_data_acceptance", "--suppress-health-check", "all"]
+    command += ["--seed", "1", "--generation-database", "none", "--request-timeout", "90"]
+    command += ["--max-examples", examples] if examples else ["-n", "5", "--phases", "fuzzing"]
+    done = subprocess.run(command, cwd=boxfleet.folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-12000:]
+    assert fleet.scheduler.stop() == 0

@@ -1,0 +1,206 @@
+"""Live boxes, through the Python client and through plain HTTP."""
+
+import asyncio
+import functools
+import json
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import boxfleet as client
+import pytest
+from support.common import PROGRAM, wait_until, write_files
+from support.fleet import Fleet
+from support.tasks import make_task
+
+SMALL = {"cpus": 0.5, "memory_bytes": 256 << 20}
+
+
+def connect(fleet):
+    home = fleet.boxfleet.home
+    return client.Fleet(fleet.url, token=fleet.token("client"), home=home, program=PROGRAM)
+
+
+@pytest.fixture(scope="module")
+def fleet(module_boxfleet):
+    fleet = Fleet(module_boxfleet)
+    fleet.add_worker("one", "--admit", "declared")
+    return fleet
+
+
+@pytest.fixture(scope="module")
+def boxes(fleet):
+    with connect(fleet) as boxes:
+        yield boxes
+
+
+@pytest.fixture(scope="module")
+def box(boxes, tiny_image):
+    with boxes.box(tiny_image, env={"GIVEN": "s3cr3t-value"}, **SMALL) as box:
+        yield box
+
+
+@pytest.fixture
+def http(fleet):
+    with fleet.http() as http:
+        yield http
+
+
+def test_the_documented_calls_over_plain_http(http, tiny_image):
+    made = http.post("/v1/boxes", json={"image": tiny_image, "ttl_seconds": 600, **SMALL}).json()
+    box = f"/v1/boxes/{made['id']}"
+    assert made["id"] in [each["id"] for each in http.get("/v1/boxes").json()["boxes"]]
+    script = r"cat; printf '\377' >&2; exit 3"
+    result = http.post(f"{box}/exec", json={"command": ["sh", "-c", script], "stdin": "é"}).json()
+    wanted = {"exit_code": 3, "stdout": "é", "stderr": "\ufffd", "timed_out": False}
+    assert result.items() >= wanted.items()
+
+    halves = {"command": ["sh", "-c", r"printf '\303'; sleep 0.3; printf '\251'"], "stream": True}
+    *pieces, end = map(json.loads, http.post(f"{box}/exec", json=halves).text.splitlines())
+    assert (pieces, end["exit_code"]) == ([{"stdout": "é"}], 0)
+
+    http.put(f"{box}/files?path=a/b", content=b"\0\xff").raise_for_status()
+    assert http.get(f"{box}/files?path=/app/a/b").content == b"\0\xff"
+    assert http.get(f"{box}/files?path=absent").status_code == 404
+    assert "a/b" in http.get(f"{box}/patch").text
+    assert [entry["exit_code"] for entry in http.get(f"{box}/journal").json()["journal"]] == [3, 0]
+    http.delete(box).raise_for_status()
+    assert http.post(f"{box}/exec", json={"command": ["true"]}).status_code == 410
+    assert http.post("/v1/boxes/unknown/exec", json={"command": ["true"]}).status_code == 404
+
+
+def test_exec_takes_a_folder_a_user_variables_and_input(box, fleet):
+    script = 'echo "$PWD $(id -un) $GIVEN $MORE"; cat'
+    result = box.exec(script, dir="/tmp", user="agent", env={"MORE": "x"}, stdin=b"\0\xff")
+    assert result.stdout_bytes == b"/tmp agent s3cr3t-value x\n\0\xff"
+    for path in fleet.scheduler.home.glob("boxfleet.db*"):
+        assert b"s3cr3t-value" not in path.read_bytes()
+
+
+def test_commands_stream_and_run_side_by_side(box):
+    def answer(_, piece):
+        heard.append(pool.submit(box.exec, "touch /tmp/go") if piece == b"first\n" else piece)
+
+    heard = []
+    with ThreadPoolExecutor() as pool:
+        box.exec(
+            "echo first; until [ -e /tmp/go ]; do sleep 0.1; done; echo last", on_output=answer
+        )
+    assert heard[1:] == [b"last\n"]
+
+
+def test_a_time_out_kills_only_that_command(box):
+    box.exec("sleep 7001 > /dev/null 2>&1 &")
+    assert box.exec("sleep 7002 & sleep 7002", timeout=0.5).timed_out
+    running = box.exec(["ps"]).stdout
+    assert "sleep 7001" in running and "sleep 7002" not in running
+
+
+def test_a_key_runs_its_command_once(box):
+    count = "echo x >> /tmp/count; cat /tmp/count"
+    assert box.exec(count, key="k").stdout == box.exec(count, key="k").stdout == "x\n"
+    with pytest.raises(client.KeyReused):
+        box.exec("true", key="k")
+
+
+def test_files_and_folders_move_both_ways(box, tmp_path):
+    files = {"deep/noise": os.urandom(9 << 20), "naïve name": b"", "run": b"#!/bin/sh\necho ran\n"}
+    sent = write_files(tmp_path / "sent", files)
+    (sent / "run").chmod(0o755)
+    box.upload(sent, "/tmp/there")
+    assert box.exec("ln -s /etc/passwd /tmp/there/out; /tmp/there/run").stdout == "ran\n"
+    box.download("/tmp/there", tmp_path / "back")
+    assert {name: (tmp_path / "back" / name).read_bytes() for name in files} == files
+    assert not (tmp_path / "back/out").is_symlink()
+    box.upload(sent / "deep/noise", "/tmp/one")
+    assert box.read("/tmp/one") == files["deep/noise"]
+
+
+def test_each_failure_has_its_own_error(boxes, box, tiny_image):
+    failures = [
+        (client.FileMissing, lambda: box.read("absent")),
+        (client.IsFolder, lambda: box.read("/tmp")),
+        (client.ProgramMissing, lambda: box.exec(["absent"])),
+        (client.TooLarge, lambda: box.exec(["cat", "/dev/zero"])),
+        (client.NotFound, lambda: boxes.attach("unknown").exec("true")),
+        (client.BadRequest, lambda: boxes.box(tiny_image, cpus=4000)),
+        (client.CannotStart, lambda: boxes.box(tiny_image, user="absent", **SMALL)),
+    ]
+    for error, call in failures:
+        with pytest.raises(error):
+            call()
+    assert box.exec("echo well").stdout == "well\n"
+
+
+def test_a_paused_box_gives_up_its_cpus(boxes, box, tiny_image):
+    whole_host = {**SMALL, "cpus": 4}
+    box.pause()
+    try:
+        with pytest.raises(client.BoxPaused):
+            box.exec("true")
+        boxes.box(tiny_image, **whole_host).delete()
+    finally:
+        box.resume()
+    assert box.exec("true").exit_code == 0
+
+
+def test_a_box_that_nobody_calls_ends(boxes, tiny_image):
+    left = boxes.box(tiny_image, ttl_seconds=3, **SMALL)
+    wait_until(lambda: left.id not in [each["id"] for each in boxes.boxes()], "its end")
+    with pytest.raises(client.BoxEnded):
+        left.exec("true")
+
+
+def test_only_allowed_hosts_are_reached(boxes, box, tiny_image, tmp_path):
+    files = functools.partial(SimpleHTTPRequestHandler, directory=write_files(tmp_path, {"a": "b"}))
+    with ThreadingHTTPServer(("127.0.0.1", 0), files) as server, ThreadPoolExecutor() as pool:
+        pool.submit(server.serve_forever)
+        host = f"127.0.0.1:{server.server_port}"
+        fetch = ["wget", "-qO-", f"http://{host}/a"]
+        try:
+            assert box.exec(fetch).exit_code != 0
+            with boxes.box(tiny_image, allow=[host], **SMALL) as allowed:
+                assert allowed.exec(fetch).stdout == "b"
+        finally:
+            server.shutdown()
+
+
+def test_the_local_scheduler_with_a_project_asyncio_and_a_run(boxfleet, tiny_image, monkeypatch):
+    for name, value in boxfleet.env.items():
+        monkeypatch.setenv(name, value)
+    project = write_files(boxfleet.folder / "project", {"a.txt": "old\n", ".env": "KEY=private\n"})
+
+    async def episode():
+        async with client.AsyncFleet(program=PROGRAM) as fleet:
+            run = await fleet.submit(make_task(boxfleet.folder / "task"), "--harness", "oracle")
+            async with await fleet.box(tiny_image, project=project, **SMALL) as box:
+                assert (await box.exec("echo new > a.txt; ls -A")).stdout == "a.txt\n"
+                return await box.patch(), await fleet.wait(run)
+
+    patch, results = asyncio.run(episode())
+    assert [trial["outcome"] for trial in results["trials"]] == ["pass"]
+    assert (project / "a.txt").read_text() == "old\n"
+    subprocess.run(["git", "apply"], input=patch, cwd=project, check=True)
+    assert (project / "a.txt").read_text() == "new\n"
+
+
+def test_a_long_command_runs_once_through_kills_and_a_lost_host_is_named(boxfleet, tiny_image):
+    fleet = Fleet(boxfleet, "--lease", "15s")
+    worker = fleet.add_worker("one")
+    script = "echo x >> /tmp/runs; echo a; until [ -e /tmp/go ]; do sleep 0.2; done; cat /tmp/runs"
+    heard = []
+    with connect(fleet) as boxes, ThreadPoolExecutor() as pool:
+        box = boxes.box(tiny_image, **SMALL)
+        long = pool.submit(box.exec, script, timeout=300, on_output=lambda _, b: heard.append(b))
+        wait_until(lambda: heard, "the command to start")
+        for daemon in [fleet.scheduler, worker]:
+            daemon.kill()
+            daemon.start()
+            assert box.exec("cat /tmp/runs").stdout == "x\n"
+        box.write("/tmp/go", "")
+        assert long.result().stdout_bytes == b"".join(heard) == b"a\nx\n"
+
+        worker.kill()
+        with pytest.raises(client.HostLost):
+            box.exec("true")
