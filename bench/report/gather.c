@@ -22,6 +22,7 @@ struct bf_held_trial {
     size_t arm;
     uint64_t image;
     double value; /* NaN where the metric is missing */
+    bool regraded;
 };
 
 static struct bf_report_run *current_run(struct bf_report *report)
@@ -133,8 +134,9 @@ static void add_use(struct bf_arm_sums *sums, const struct bf_trial *trial)
     note_kind(&sums->efforts, trial->effort);
 }
 
-static void add_circumstances(struct bf_report_arm *arm, const struct bf_trial *trial)
+static void add_circumstances(struct bf_report_arm *arm, const struct bf_held_trial *held)
 {
+    const struct bf_trial *trial = &held->trial;
     if (trial->agent_end != NULL)
         count_kind(arm->agent_ends, trial->agent_end);
     if (trial->outcome == BF_ERRORED)
@@ -142,6 +144,7 @@ static void add_circumstances(struct bf_report_arm *arm, const struct bf_trial *
     arm->discarded_attempts += trial->discarded_attempts;
     arm->discarded_cost_usd += fmax(0, trial->discarded_cost_usd);
     arm->touched += trial->touched;
+    arm->regraded += held->regraded;
     if (trial->outcome == BF_PASS)
         return;
     bool late = bf_same(trial->agent_end, "timeout") || bf_same(trial->reason, "verifier_timeout");
@@ -184,7 +187,7 @@ static void score(struct bf_report *report, const struct bf_held_trial *held)
     }
     note_conditions(held->row, held->image);
     add_use(&arm->sums, trial);
-    add_circumstances(arm, trial);
+    add_circumstances(arm, held);
     add_to_run(current_run(report), trial);
 }
 
@@ -270,8 +273,9 @@ void bf_report_add_trial(void *context, const struct bf_trial *trial)
         return;
     }
     struct bf_held_trial *held = BF_APPEND(report->held, report->held_count);
-    *held = (struct bf_held_trial){*trial, row, arm, fingerprint(trial->image_id),
-                                   value_of(report, trial)};
+    *held = (struct bf_held_trial){
+        *trial, row, arm, fingerprint(trial->image_id), value_of(report, trial), false};
+    held->regraded = cJSON_GetArraySize(trial->earlier_grades) > 0;
     held->trial.agent_end = bf_strdup(trial->agent_end);
     held->trial.reason = bf_strdup(trial->reason);
     held->trial.effort = bf_strdup(trial->effort);

@@ -153,6 +153,11 @@ static char *touched(BF_UNUSED const struct bf_report *report, const struct bf_r
     return trials_of(arm, arm->touched);
 }
 
+static char *regraded(BF_UNUSED const struct bf_report *report, const struct bf_report_arm *arm)
+{
+    return trials_of(arm, arm->regraded);
+}
+
 static char *starved(BF_UNUSED const struct bf_report *report, const struct bf_report_arm *arm)
 {
     return trials_of(arm, arm->starved);
@@ -204,6 +209,7 @@ static const struct {
     {no_tools, "These arms called their model, but it never called a tool; check that harness and "
                "model suit each other"},
     {touched, "A person ran commands in the boxes of some trials"},
+    {regraded, "Trials were graded again after their first results were known"},
     {starved, "Trials ran out of time after waiting for CPU on a busy host, which may have changed "
               "their outcome"},
     {frozen, "Trials did not pass after their box was frozen for want of memory, which may have "

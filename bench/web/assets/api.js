@@ -40,9 +40,18 @@ function actionButton(label, path, question) {
 }
 
 function ask(question, yes) {
-  const button = (selector, label, value) => h(selector, { onclick: () => dialog.close(value) }, label);
-  const buttons = [button("button", yes ? "Go back" : "Close", ""), yes && button("button.primary", yes, "yes")];
-  const dialog = h("dialog.question", { "aria-label": visible(question) }, h("p", question), h("div.actions", buttons));
+  const button = (selector, label, value) =>
+    h(selector, { onclick: () => dialog.close(value) }, label);
+  const buttons = [
+    button("button", yes ? "Go back" : "Close", ""),
+    yes && button("button.primary", yes, "yes"),
+  ];
+  const dialog = h(
+    "dialog.question",
+    { "aria-label": visible(question) },
+    h("p", question),
+    h("div.actions", buttons),
+  );
   document.body.appendChild(dialog).showModal();
   return new Promise((resolve) =>
     dialog.addEventListener("close", () => {

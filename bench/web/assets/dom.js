@@ -21,7 +21,8 @@ function fill(element, classes, [first, ...rest]) {
   const hasAttributes = first?.constructor === Object;
   if (classes.length > 0) element.setAttribute("class", classes.join(" "));
   for (const [name, value] of Object.entries(hasAttributes ? first : {})) {
-    if (name === "style") Object.entries(value).forEach((rule) => element.style.setProperty(...rule));
+    if (name === "style")
+      Object.entries(value).forEach((rule) => element.style.setProperty(...rule));
     else if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (value != null && value !== false) element.setAttribute(name, value);
   }
@@ -58,9 +59,22 @@ function table(label, items, columns) {
   const used = (_, index) => cells.some((row) => row[index] != null && row[index] !== DASH);
   const row = (tag, values) =>
     h("tr", values.map((value, index) => h(tag, { class: columns[index][2] }, value)).filter(used));
-  const head = h("thead", row("th", columns.map(([heading]) => heading)));
-  const body = h("tbody", cells.map((values) => row("td", values)));
-  return h("div.scroll", { tabindex: 0, role: "group", "aria-label": label }, h("table", head, body));
+  const head = h(
+    "thead",
+    row(
+      "th",
+      columns.map(([heading]) => heading),
+    ),
+  );
+  const body = h(
+    "tbody",
+    cells.map((values) => row("td", values)),
+  );
+  return h(
+    "div.scroll",
+    { tabindex: 0, role: "group", "aria-label": label },
+    h("table", head, body),
+  );
 }
 
 /** pairs: [name, value]. Unknown values are left out. */
@@ -92,7 +106,10 @@ function fold(title, make, open = false) {
 }
 
 const DASH = "–";
-const known = (write) => (value, ...more) => (value == null ? DASH : write(value, ...more));
+const known =
+  (write) =>
+  (value, ...more) =>
+    value == null ? DASH : write(value, ...more);
 const minus = (text) => text.replace(/^-(0\.?0*)$/, "$1").replace("-", "−");
 const sum = (values) => values.reduce((total, value) => total + (value ?? 0), 0);
 
@@ -104,7 +121,7 @@ const say = {
   amount: known((number) => number.toLocaleString("en", { notation: "compact" })),
   dollars: known((dollars) => {
     if (dollars >= 100) return `$${say.whole(dollars)}`;
-    return `$${dollars.toFixed(dollars >= 0.1 || dollars === 0 ? 2 : 4)}`;
+    return `$${dollars >= 0.1 || dollars === 0 ? dollars.toFixed(2) : dollars.toPrecision(2)}`;
   }),
   seconds: known((seconds) => {
     const whole = Math.round(seconds);
@@ -120,12 +137,15 @@ const say = {
     new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }),
   ),
   counts: (counts) =>
-    Object.entries(counts).map(([name, count]) => `${name} ${say.whole(count)}`).join(", ") || DASH,
+    Object.entries(counts)
+      .map(([name, count]) => `${name} ${say.whole(count)}`)
+      .join(", ") || DASH,
 };
 
 /** How a report writes its scores: shares in points, any other metric as it is. */
 function unitsOf(report) {
-  const figure = (value) => minus(report.shares ? (100 * value).toFixed(1) : String(Number(value.toPrecision(3))));
+  const figure = (value) =>
+    minus(report.shares ? (100 * value).toFixed(1) : String(Number(value.toPrecision(3))));
   const clip = (value, floor) => (report.shares ? Math.min(1, Math.max(floor, value)) : value);
   return {
     shares: report.shares,
@@ -138,15 +158,29 @@ function unitsOf(report) {
   };
 }
 
-const OUTCOME_SIGNS = { pass: "✓", fail: "✕", error: "!", cancelled: "–", running: "▸", queued: "…" };
+const OUTCOME_SIGNS = {
+  pass: "✓",
+  fail: "✕",
+  error: "!",
+  cancelled: "–",
+  running: "▸",
+  queued: "…",
+};
 
 const outcomeBadge = (outcome, text = outcome) =>
-  h(`span.badge.${outcome}`, h("span", { "aria-hidden": "true" }, OUTCOME_SIGNS[outcome]), " ", text);
+  h(
+    `span.badge.${outcome}`,
+    h("span", { "aria-hidden": "true" }, OUTCOME_SIGNS[outcome]),
+    " ",
+    text,
+  );
 
 function addThemeButton() {
   const root = document.documentElement;
   const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
   const isDark = () => (root.dataset.theme ? root.dataset.theme === "dark" : systemIsDark.matches);
   const onclick = () => (root.dataset.theme = isDark() ? "light" : "dark");
-  document.querySelector(".bar").append(h("button.theme", { onclick, "aria-label": "Switch light and dark" }, h("i")));
+  document
+    .querySelector(".bar")
+    .append(h("button.theme", { onclick, "aria-label": "Switch light and dark" }, h("i")));
 }

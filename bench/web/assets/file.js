@@ -14,7 +14,10 @@ async function embeddedText(trial, number, show, absent, command) {
   if (number === 0) return empty(absent);
   const text = (await embedded("texts"))[number];
   if (text != null) return text === "" ? empty("It is empty.") : show(text);
-  return empty("Left out to keep this file small. To see it: ", h("code", `boxfleet ${command} ${trial.id}`));
+  return empty(
+    "Left out to keep this file small. To see it: ",
+    h("code", `boxfleet ${command} ${trial.id}`),
+  );
 }
 
 function fileSource({ report, limits }) {
@@ -25,17 +28,34 @@ function fileSource({ report, limits }) {
     manifests: () => embedded("manifests"),
     async trials(task) {
       const { columns, tasks } = await embedded("trials");
-      const trials = tasks.find(([name]) => name === task)[1].map(([arm, patch, log, ...values]) => ({
-        ...Object.fromEntries(columns.map((column, index) => [column, values[index]])),
-        arm: report.arms[arm].arm,
-        patch,
-        log,
-      }));
+      const trials = tasks
+        .find(([name]) => name === task)[1]
+        .map(([arm, patch, log, ...values]) => ({
+          ...Object.fromEntries(columns.map((column, index) => [column, values[index]])),
+          arm: report.arms[arm].arm,
+          patch,
+          log,
+        }));
       return trials.sort((a, b) => a.arm.localeCompare(b.arm) || a.repeat - b.repeat);
     },
     panels: (trial) => [
-      fold("Patch", () => embeddedText(trial, trial.patch, patchBlock, trial.patch_bytes === 0 ? "The agent changed nothing." : "No patch was kept.", "patch"), true),
-      fold("Verifier's output", () => embeddedText(trial, trial.log, logBlock, "No output was kept.", "logs --verifier"), true),
+      fold(
+        "Patch",
+        () =>
+          embeddedText(
+            trial,
+            trial.patch,
+            patchBlock,
+            trial.patch_bytes === 0 ? "The agent changed nothing." : "No patch was kept.",
+            "patch",
+          ),
+        true,
+      ),
+      fold(
+        "Verifier's output",
+        () => embeddedText(trial, trial.log, logBlock, "No output was kept.", "logs --verifier"),
+        true,
+      ),
     ],
   };
 }

@@ -20,8 +20,17 @@ class TaskGrid {
     this.open = open;
     this.limit = GRID_PAGE;
     const oninput = () => this.draw();
-    this.filter = h("input", { type: "search", placeholder: "Filter tasks", "aria-label": "Filter tasks", oninput });
-    this.order = h("select", { "aria-label": "Sort tasks", oninput }, Object.keys(GRID_ORDERS).map((name) => h("option", name)));
+    this.filter = h("input", {
+      type: "search",
+      placeholder: "Filter tasks",
+      "aria-label": "Filter tasks",
+      oninput,
+    });
+    this.order = h(
+      "select",
+      { "aria-label": "Sort tasks", oninput },
+      Object.keys(GRID_ORDERS).map((name) => h("option", name)),
+    );
     this.frame = h("div.scroll", { onkeydown: (event) => this.move(event) });
     this.foot = h("p.more");
     this.element = section(
@@ -48,31 +57,56 @@ class TaskGrid {
     const attributes = {
       tabindex: -1,
       "data-key": `${task}/${arm.arm}`,
-      "aria-label": visible(`${task}, ${arm.arm}: ${passes} of ${trials} passed, ${say.count(errors, "error")}`),
+      "aria-label": visible(
+        `${task}, ${arm.arm}: ${passes} of ${trials} passed, ${say.count(errors, "error")}`,
+      ),
       title: visible(arm.arm),
       onclick: () => this.open(task, arm.arm),
     };
-    return h("td", h(`button.shade${shade}`, attributes, errors < trials && text, errors > 0 && h("b", "!")));
+    return h(
+      "td",
+      h(`button.shade${shade}`, attributes, errors < trials && text, errors > 0 && h("b", "!")),
+    );
   }
 
   draw() {
     const wanted = this.filter.value.toLowerCase();
-    const rows = this.rows.filter(([task]) => task.toLowerCase().includes(wanted)).sort(GRID_ORDERS[this.order.value]);
+    const rows = this.rows
+      .filter(([task]) => task.toLowerCase().includes(wanted))
+      .sort(GRID_ORDERS[this.order.value]);
     const line = ([task, , cells]) => {
       const byArm = new Map(cells.map((cell) => [this.report.arms[cell[0]], cell]));
       const name = h("th", { scope: "row", title: visible(task) }, h("span", task));
-      return h("tr", name, this.ranked.map((arm) => this.cell(task, arm, byArm.get(arm))));
+      return h(
+        "tr",
+        name,
+        this.ranked.map((arm) => this.cell(task, arm, byArm.get(arm))),
+      );
     };
-    const head = h("tr", h("td"), this.ranked.map((arm) => h("th", { scope: "col" }, h("span", arm.arm))));
-    const grid = h(this.ranked.length > 5 ? "table.grid.wide" : "table.grid", h("thead", head), h("tbody", rows.slice(0, this.limit).map(line)));
+    const head = h(
+      "tr",
+      h("td"),
+      this.ranked.map((arm) => h("th", { scope: "col" }, h("span", arm.arm))),
+    );
+    const grid = h(
+      this.ranked.length > 5 ? "table.grid.wide" : "table.grid",
+      h("thead", head),
+      h("tbody", rows.slice(0, this.limit).map(line)),
+    );
     redraw(this.frame, rows.length > 0 ? grid : empty("No task matches."));
-    (this.frame.querySelector("button:focus") ?? this.frame.querySelector("button"))?.setAttribute("tabindex", 0);
+    (this.frame.querySelector("button:focus") ?? this.frame.querySelector("button"))?.setAttribute(
+      "tabindex",
+      0,
+    );
 
     const onclick = () => {
       this.limit += 4 * GRID_PAGE;
       this.draw();
     };
-    const more = [h("button", { onclick, "data-key": "more" }, "Show more"), `${this.limit} of ${say.count(rows.length, "task")}`];
+    const more = [
+      h("button", { onclick, "data-key": "more" }, "Show more"),
+      `${this.limit} of ${say.count(rows.length, "task")}`,
+    ];
     redraw(this.foot, rows.length > this.limit && more);
   }
 

@@ -41,7 +41,11 @@ function navigate() {
     link.ariaCurrent = (link.hash === "#/hosts") === (part === "hosts") ? "page" : null;
   document.title = `${name ?? (part === "hosts" ? "Hosts" : "Runs")} · boxfleet`;
   if (sessionStorage.getItem("token") == null)
-    return redraw(main, h("h1", "This link is not complete"), empty("Open the whole link that ", h("code", "boxfleet ui"), " printed."));
+    return redraw(
+      main,
+      h("h1", "This link is not complete"),
+      empty("Open the whole link that ", h("code", "boxfleet ui"), " printed."),
+    );
   page = part === "hosts" ? new HostsPage() : name ? new RunPage(name) : new RunsPage();
   redraw(main, page.element);
   refresh();

@@ -20,7 +20,11 @@ class LogTail {
   paint() {
     const { element } = this;
     const atBottom = element.scrollHeight - element.scrollTop - element.clientHeight < 24;
-    redraw(element, this.cut && "[... earlier output is not shown ...]\n", this.text.replace(/\r\n?/g, "\n"));
+    redraw(
+      element,
+      this.cut && "[... earlier output is not shown ...]\n",
+      this.text.replace(/\r\n?/g, "\n"),
+    );
     if (atBottom) element.scrollTop = element.scrollHeight;
     this.due = null;
   }
@@ -63,13 +67,16 @@ async function keptText(file, show, absent) {
 
 function requestsBlock(text) {
   // A long log is cut in the middle, which breaks up to two of its lines.
-  const entries = text.split("\n").filter(Boolean).map((line) => {
-    try {
-      return JSON.parse(line);
-    } catch {
-      return { outcome: "…", detail: "some requests are left out here" };
-    }
-  });
+  const entries = text
+    .split("\n")
+    .filter(Boolean)
+    .map((line) => {
+      try {
+        return JSON.parse(line);
+      } catch {
+        return { outcome: "…", detail: "some requests are left out here" };
+      }
+    });
   return table("Requests", entries, [
     ["#", (entry) => entry.number ?? DASH, "number"],
     ["Time", (entry) => entry.time?.slice(11, 19) ?? DASH],
@@ -88,15 +95,24 @@ async function watchTrial(trial, element, replace) {
   await pause(POLL_MS);
   for (; element.isConnected; await pause(POLL_MS)) {
     const newer = (await getJson(route`/v1/trials/${trial.id}`).catch(() => null))?.trial ?? trial;
-    if (element.isConnected && (newer.outcome !== trial.outcome || newer.attempts !== trial.attempts)) replace(newer);
+    if (
+      element.isConnected &&
+      (newer.outcome !== trial.outcome || newer.attempts !== trial.attempts)
+    )
+      replace(newer);
   }
 }
 
 function livePanels(trial, replace) {
   const files = trial.files ?? {};
-  const kept = (title, name, show, absent, open) => fold(title, () => keptText(files[name], show, absent), open);
+  const kept = (title, name, show, absent, open) =>
+    fold(title, () => keptText(files[name], show, absent), open);
   if (trial.outcome === "queued" || trial.outcome === "running") {
-    const note = empty(trial.outcome === "queued" ? "It has not started." : "Its patch and requests are shown once it ends.");
+    const note = empty(
+      trial.outcome === "queued"
+        ? "It has not started."
+        : "Its patch and requests are shown once it ends.",
+    );
     watchTrial(trial, note, replace);
     if (trial.outcome === "queued") return note;
     return [
@@ -108,7 +124,13 @@ function livePanels(trial, replace) {
     ];
   }
   return [
-    kept("Patch", "patch", patchBlock, trial.patch_bytes === 0 ? "The agent changed nothing." : "No patch was kept.", true),
+    kept(
+      "Patch",
+      "patch",
+      patchBlock,
+      trial.patch_bytes === 0 ? "The agent changed nothing." : "No patch was kept.",
+      true,
+    ),
     kept("Verifier's output", "verifier_log", logBlock, "No output was kept.", true),
     kept("Agent's log", "agent_log", logBlock, "No output was kept."),
     files.setup_log && kept("Setup's output", "setup_log", logBlock),
@@ -120,7 +142,10 @@ const liveSource = (run) => ({
   manifests: async () => [await getJson(route`/v1/ui/runs/${run}/manifest`)],
   async trials(task) {
     const lines = await (await request(route`/v1/runs/${run}/trials?task=${task}`)).text();
-    const trials = lines.split("\n").filter(Boolean).map((line) => JSON.parse(line));
+    const trials = lines
+      .split("\n")
+      .filter(Boolean)
+      .map((line) => JSON.parse(line));
     return trials.sort((a, b) => a.arm.localeCompare(b.arm) || a.repeat - b.repeat);
   },
   panels: livePanels,

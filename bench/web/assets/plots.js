@@ -21,7 +21,8 @@ function intervalPlot(rows, ticks, tickText) {
       "div.track",
       { "aria-hidden": "true" },
       ticks.map((tick) => h(tick === 0 ? "i.rule.zero" : "i.rule", { style: left(tick) })),
-      row.low != null && h("i.span", { style: { ...left(row.low), right: `${100 - at(row.high)}%` } }),
+      row.low != null &&
+        h("i.span", { style: { ...left(row.low), right: `${100 - at(row.high)}%` } }),
       row.value != null && h("i.dot", { style: left(row.value) }),
     );
   const line = (row) =>
@@ -34,10 +35,15 @@ function intervalPlot(rows, ticks, tickText) {
       h("span.note", row.note),
     );
   const axis = ticks.map((tick) => h("span", { style: left(tick) }, tickText(tick)));
-  return h("ul.intervals", rows.map(line), h("li.axis", { "aria-hidden": "true" }, h("div.track", axis)));
+  return h(
+    "ul.intervals",
+    rows.map(line),
+    h("li.axis", { "aria-hidden": "true" }, h("div.track", axis)),
+  );
 }
 
-const extent = (rows) => rows.flatMap((row) => [row.value, row.low, row.high]).filter((end) => end != null);
+const extent = (rows) =>
+  rows.flatMap((row) => [row.value, row.low, row.high]).filter((end) => end != null);
 
 function scorePlot(arms, units) {
   const rows = arms.map((arm) => ({
@@ -89,7 +95,9 @@ function differencePlot(pairs, units, label) {
     ),
     sure: pair.verdict !== "undecided",
   }));
-  const ends = [0, ...extent(rows)].map((end) => (units.shares ? Math.min(1, Math.max(-1, end)) : end));
+  const ends = [0, ...extent(rows)].map((end) =>
+    units.shares ? Math.min(1, Math.max(-1, end)) : end,
+  );
   const ticks = ticksOver(Math.min(...ends), Math.max(...ends), 6);
   return intervalPlot(rows, ticks, (tick) => (tick > 0 ? "+" : "") + units.tick(tick));
 }
@@ -100,12 +108,16 @@ function outcomeBar(counts) {
   return h(
     "div.outcomes",
     { role: "img", "aria-label": say.counts(Object.fromEntries(parts)) },
-    parts.map(([outcome, count]) => h(`i.${outcome}`, { title: `${outcome} ${count}`, style: { flex: count } })),
+    parts.map(([outcome, count]) =>
+      h(`i.${outcome}`, { title: `${outcome} ${count}`, style: { flex: count } }),
+    ),
   );
 }
 
 const outcomeLegend = (labels) =>
   h(
     "p.legend",
-    Object.entries(labels).map(([outcome, label]) => h("span", h("span.outcomes", h(`i.${outcome}`)), label)),
+    Object.entries(labels).map(([outcome, label]) =>
+      h("span", h("span.outcomes", h(`i.${outcome}`)), label),
+    ),
   );

@@ -4,11 +4,26 @@
 const FEW_PAIRS = 6;
 
 const METHOD = [
-  ["Scores", "A score is the mean over tasks of the share of each task's trials that passed. The task is the unit, so its 95% interval is Student's t over tasks, and repeats cannot make it look surer than it is."],
-  ["Differences", "Two arms are compared task by task, on the tasks that both ran. p has Holm's correction for the number of pairs; intervals are not adjusted. Undecided does not mean equal."],
-  ["Errors", "A trial that the infrastructure spoiled counts as a failure. A winner is named only if it also wins with such trials left out."],
-  ["Unfinished runs", "Trials start in a seeded order, with the arms side by side. Only the unbroken finished part of that order is scored, and a cancelled trial is never a failure."],
-  ["Stopping early", "A run that may stop once decided is judged by a betting test that can be read at any time. It speaks of these tasks only."],
+  [
+    "Scores",
+    "A score is the mean over tasks of the share of each task's trials that passed. The task is the unit, so its 95% interval is Student's t over tasks, and repeats cannot make it look surer than it is.",
+  ],
+  [
+    "Differences",
+    "Two arms are compared task by task, on the tasks that both ran. p has Holm's correction for the number of pairs; intervals are not adjusted. Undecided does not mean equal.",
+  ],
+  [
+    "Errors",
+    "A trial that the infrastructure spoiled counts as a failure. A winner is named only if it also wins with such trials left out.",
+  ],
+  [
+    "Unfinished runs",
+    "Trials start in a seeded order, with the arms side by side. Only the unbroken finished part of that order is scored, and a cancelled trial is never a failure.",
+  ],
+  [
+    "Stopping early",
+    "A run that may stop once decided is judged by a betting test that can be read at any time. It speaks of these tasks only.",
+  ],
 ];
 
 function verdictKind(report) {
@@ -30,11 +45,20 @@ function verdictHead(report, tasks) {
   const [first, ...rest] = report.verdict.split(/(?<=\.) (?=[A-Z])/);
   return h(
     "section.verdict",
-    h(`p.eyebrow.${kind}`, h("b", label), totals.filter(Boolean).map((total) => h("span", total))),
+    h(
+      `p.eyebrow.${kind}`,
+      h("b", label),
+      totals.filter(Boolean).map((total) => h("span", total)),
+    ),
     h("h1", first),
     rest.length > 0 && h("p.then", rest.join(" ")),
     report.notes.map((note) => h("p.lead", note)),
-    report.warnings.length > 0 && h("ul.warnings", { "aria-label": "Warnings" }, report.warnings.map((warning) => h("li", warning))),
+    report.warnings.length > 0 &&
+      h(
+        "ul.warnings",
+        { "aria-label": "Warnings" },
+        report.warnings.map((warning) => h("li", warning)),
+      ),
   );
 }
 
@@ -45,7 +69,10 @@ const gateSection = (gate) =>
     gate.flipped.length > 0 &&
       table("Tasks that flipped", gate.flipped.slice(0, 500), [
         ["Task that flipped", (flip) => flip.task],
-        ["Change", (flip) => (flip.worse ? outcomeBadge("fail", "worse") : outcomeBadge("pass", "better"))],
+        [
+          "Change",
+          (flip) => (flip.worse ? outcomeBadge("fail", "worse") : outcomeBadge("pass", "better")),
+        ],
         ["Baseline", (flip) => `${flip.baseline_passes}/${flip.baseline_trials}`, "number"],
         ["Now", (flip) => `${flip.passes}/${flip.trials}`, "number"],
       ]),
@@ -53,15 +80,26 @@ const gateSection = (gate) =>
 
 function endingsSection(arms) {
   const k = Math.min(...arms.map((arm) => Object.keys(arm.pass_at).length));
-  const perTrial = (arm, kind) => say.amount(arm.tokens[kind] == null ? null : arm.tokens[kind] / arm.trials);
+  const perTrial = (arm, kind) =>
+    say.amount(arm.tokens[kind] == null ? null : arm.tokens[kind] / arm.trials);
   const discarded = (arm) => `${arm.discarded_attempts} (${say.dollars(arm.discarded_cost_usd)})`;
   return section(
     "How trials ended",
-    k > 1 && `pass@${k} is the chance that one of ${k} trials of a task passes, and pass^${k} that all do.`,
+    k > 1 &&
+      `pass@${k} is the chance that one of ${k} trials of a task passes, and pass^${k} that all do.`,
     outcomeLegend({ pass: "passed", fail: "failed", error: "error" }),
     table("How trials ended", arms, [
       ["Arm", (arm) => arm.arm, "name"],
-      ["Outcomes", (arm) => outcomeBar({ pass: arm.passes, fail: arm.trials - arm.passes - arm.errors, error: arm.errors }), "grow"],
+      [
+        "Outcomes",
+        (arm) =>
+          outcomeBar({
+            pass: arm.passes,
+            fail: arm.trials - arm.passes - arm.errors,
+            error: arm.errors,
+          }),
+        "grow",
+      ],
       ["Passed", (arm) => `${say.whole(arm.passes)}/${say.whole(arm.trials)}`, "number"],
       [`pass@${k}`, (arm) => (k > 1 ? say.percent(arm.pass_at[k]) : null), "number"],
       [`pass^${k}`, (arm) => (k > 1 ? say.percent(arm.pass_hat[k]) : null), "number"],
@@ -71,7 +109,11 @@ function endingsSection(arms) {
       ["Tokens out", (arm) => perTrial(arm, "output"), "number"],
       ["Agent ended", (arm) => say.counts(arm.agent_ends)],
       ["Errors", (arm) => say.counts(arm.error_reasons)],
-      ["Discarded attempts", (arm) => (arm.discarded_attempts > 0 ? discarded(arm) : DASH), "number"],
+      [
+        "Discarded attempts",
+        (arm) => (arm.discarded_attempts > 0 ? discarded(arm) : DASH),
+        "number",
+      ],
     ]),
   );
 }
@@ -82,7 +124,10 @@ function manifestBlock(manifest) {
   return [
     h("h3", manifest.name),
     facts([
-      [manifest.imported ? "Imported into" : "Run by", manifest.boxfleet_version && `boxfleet ${manifest.boxfleet_version}`],
+      [
+        manifest.imported ? "Imported into" : "Run by",
+        manifest.boxfleet_version && `boxfleet ${manifest.boxfleet_version}`,
+      ],
       ["Made", say.time(manifest.created_at)],
       ["Tasks", say.whole(manifest.task_count)],
       ["Repeats", manifest.settings.repeats],
@@ -90,10 +135,15 @@ function manifestBlock(manifest) {
     ]),
     table("Arms", manifest.arms, [
       ["Arm", (arm) => arm.name],
-      ...["harness", "version", "model", "effort"].map((key) => [key[0].toUpperCase() + key.slice(1), (arm) => orDash(arm[key])]),
+      ...["harness", "version", "model", "effort"].map((key) => [
+        key[0].toUpperCase() + key.slice(1),
+        (arm) => orDash(arm[key]),
+      ]),
       ["Hash", (arm) => short(arm.hash)],
     ]),
-    fold("Settings, task hashes and limits, as JSON", () => textBlock("Manifest", JSON.stringify(manifest, null, 2))),
+    fold("Settings, task hashes and limits, as JSON", () =>
+      textBlock("Manifest", JSON.stringify(manifest, null, 2)),
+    ),
   ];
 }
 
@@ -108,7 +158,10 @@ class ReportView {
     const foot = section(
       "Method",
       null,
-      h("dl.method", method.map(([name, text]) => h("div", h("dt", name), h("dd", text)))),
+      h(
+        "dl.method",
+        method.map(([name, text]) => h("div", h("dt", name), h("dd", text))),
+      ),
       fold("Manifest", async () => (await source.manifests()).map(manifestBlock)),
     );
     this.element = h("article", this.top, this.differences, this.middle, this.grid.element, foot);
@@ -118,7 +171,9 @@ class ReportView {
   show({ report, grid }) {
     this.report = report;
     this.units = unitsOf(report);
-    this.ranked = report.arms.toSorted((a, b) => (b.score ?? -Infinity) - (a.score ?? -Infinity) || 0);
+    this.ranked = report.arms.toSorted(
+      (a, b) => (b.score ?? -Infinity) - (a.score ?? -Infinity) || 0,
+    );
     const scored = this.ranked.filter((arm) => arm.trials > 0);
     const lead = `The mean over tasks${report.metric == null ? "" : ` of ${report.metric}`}, with its 95% interval.`;
     redraw(
@@ -128,7 +183,11 @@ class ReportView {
       scored.length > 0 && section("Scores", lead, scorePlot(this.ranked, this.units)),
     );
     if (!this.differences.contains(document.activeElement)) this.drawDifferences();
-    redraw(this.middle, scatterSection(scored, this.units), scored.length > 0 && endingsSection(scored));
+    redraw(
+      this.middle,
+      scatterSection(scored, this.units),
+      scored.length > 0 && endingsSection(scored),
+    );
     this.grid.show(report, this.ranked, grid);
     fitScatters();
   }
@@ -141,14 +200,26 @@ class ReportView {
 
   drawDifferences() {
     const { pairs } = this.report;
-    const lead = "The gap on the tasks that both arms ran, with its 95% interval. A hollow dot is undecided.";
-    const draw = (...children) => redraw(this.differences, section("Paired differences", lead, children));
+    const lead =
+      "The gap on the tasks that both arms ran, with its 95% interval. A hollow dot is undecided.";
+    const draw = (...children) =>
+      redraw(this.differences, section("Paired differences", lead, children));
     if (pairs.every((pair) => pair.tasks === 0)) return redraw(this.differences);
     const names = this.ranked.map((arm) => arm.arm);
     if (pairs.length <= FEW_PAIRS) {
-      const once = names.flatMap((name, rank) => this.pairsOf(name).filter((pair) => names.indexOf(pair.b) > rank));
-      const sentences = pairs.length > 1 && h("ul.sentences", once.map((pair) => h("li", pair.text)));
-      return draw(differencePlot(once, this.units, (pair) => [pair.a, h("em", " against "), pair.b]), sentences);
+      const once = names.flatMap((name, rank) =>
+        this.pairsOf(name).filter((pair) => names.indexOf(pair.b) > rank),
+      );
+      const sentences =
+        pairs.length > 1 &&
+        h(
+          "ul.sentences",
+          once.map((pair) => h("li", pair.text)),
+        );
+      return draw(
+        differencePlot(once, this.units, (pair) => [pair.a, h("em", " against "), pair.b]),
+        sentences,
+      );
     }
     const chosen = names.includes(this.reference) ? this.reference : names[0];
     const onchange = (event) => {
@@ -157,7 +228,12 @@ class ReportView {
     };
     const options = names.map((name) => h("option", { selected: name === chosen && "" }, name));
     draw(
-      h("label.controls", "Compare", h("select", { onchange, "data-key": "reference" }, options), "with each of the others"),
+      h(
+        "label.controls",
+        "Compare",
+        h("select", { onchange, "data-key": "reference" }, options),
+        "with each of the others",
+      ),
       differencePlot(this.pairsOf(chosen), this.units, (pair) => [h("em", "against "), pair.b]),
     );
   }

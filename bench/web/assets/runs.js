@@ -19,11 +19,24 @@ function stateBadge(run) {
 function runActions(run) {
   const path = (verb) => route`/v1/runs/${run.run}/${verb}`;
   if (run.state === "stopped")
-    return actionButton("Resume", path("resume"), `Start the ${say.count(run.trials.cancelled + run.trials.queued, "unfinished trial")} of ${run.run}?`);
+    return actionButton(
+      "Resume",
+      path("resume"),
+      `Start the ${say.count(run.trials.cancelled + run.trials.queued, "unfinished trial")} of ${run.run}?`,
+    );
   return (
     run.state === "running" && [
-      !run.reason && actionButton("Stop after these", path("hold"), `Let the running trials of ${run.run} finish, and start no more?`),
-      actionButton("Cancel run", path("cancel"), `Cancel ${run.run}? Its running trials are lost; finished ones are kept.`),
+      !run.reason &&
+        actionButton(
+          "Stop after these",
+          path("hold"),
+          `Let the running trials of ${run.run} finish, and start no more?`,
+        ),
+      actionButton(
+        "Cancel run",
+        path("cancel"),
+        `Cancel ${run.run}? Its running trials are lost; finished ones are kept.`,
+      ),
     ]
   );
 }
@@ -31,13 +44,17 @@ function runActions(run) {
 function runCard(run, heading) {
   const { pass, fail, error, running, queued, cancelled } = run.trials;
   const cap = run.max_cost_usd > 0 ? ` of ${say.dollars(run.max_cost_usd)}` : "";
-  const reason = run.reason && `${STOP_REASONS[run.reason] ?? run.reason}${run.detail ? `: ${run.detail}` : ""}`;
+  const reason =
+    run.reason && `${STOP_REASONS[run.reason] ?? run.reason}${run.detail ? `: ${run.detail}` : ""}`;
   return h(
     "section.card",
     h("header", heading, stateBadge(run), h("div.actions", runActions(run))),
     outcomeBar({ pass, fail, error, running, queued, cancelled }),
     facts([
-      ["Finished", `${say.whole(pass + fail + error)} of ${say.whole(sum(Object.values(run.trials)))}`],
+      [
+        "Finished",
+        `${say.whole(pass + fail + error)} of ${say.whole(sum(Object.values(run.trials)))}`,
+      ],
       ["Passed", say.whole(pass)],
       ["Errors", error || null],
       ["Running", running || null],
@@ -65,7 +82,14 @@ class RunsPage {
     redraw(
       this.element,
       h("h1", "Runs"),
-      runs.length === 0 && empty("There are no runs yet. Start one with ", h("code", "boxfleet run"), ", or try ", h("code", "boxfleet demo"), "."),
+      runs.length === 0 &&
+        empty(
+          "There are no runs yet. Start one with ",
+          h("code", "boxfleet run"),
+          ", or try ",
+          h("code", "boxfleet demo"),
+          ".",
+        ),
       runs.map(card),
       older.length > 0 && section("Older runs", null, h("p.older", older.map(runLink))),
     );
@@ -96,11 +120,18 @@ class RunPage {
   }
 
   async refresh() {
-    const { runs: [run], version, view } = await getJson(route`/v1/ui/runs/${this.name}?version=${this.version ?? ""}`);
+    const {
+      runs: [run],
+      version,
+      view,
+    } = await getJson(route`/v1/ui/runs/${this.name}?version=${this.version ?? ""}`);
     redraw(this.head, runCard(run, h("h2", run.run)));
     if (!view) return;
     this.version = version;
-    const lists = [this.trialList("Running now", view.running, run.trials.running), this.trialList("Latest", view.latest)];
+    const lists = [
+      this.trialList("Running now", view.running, run.trials.running),
+      this.trialList("Latest", view.latest),
+    ];
     redraw(this.active, run.state !== "done" && lists);
     this.report.element.hidden = false;
     this.report.show(view);

@@ -3,7 +3,8 @@
 
 const PATCH_LINES_COLOURED = 4000;
 
-const textBlock = (label, ...children) => h("pre", { tabindex: 0, role: "group", "aria-label": label }, children);
+const textBlock = (label, ...children) =>
+  h("pre", { tabindex: 0, role: "group", "aria-label": label }, children);
 const logBlock = (text) => textBlock("Log", text.replace(/\r\n?/g, "\n"));
 
 function patchBlock(text) {
@@ -11,21 +12,33 @@ function patchBlock(text) {
   let inHunk = false;
   const kindOf = (line) => {
     if (line.startsWith("diff ")) inHunk = false;
-    else if (line.startsWith("@@")) return (inHunk = true) && "hunk";
-    return inHunk ? ({ "+": "added", "-": "removed" }[line[0]] ?? "same") : "file";
+    inHunk ||= line.startsWith("@@");
+    return inHunk ? ({ "+": "added", "-": "removed", "@": "hunk" }[line[0]] ?? "same") : "file";
   };
-  const coloured = lines.slice(0, PATCH_LINES_COLOURED).map((line) => h(`span.${kindOf(line)}`, line, "\n"));
-  return textBlock("Patch", h("code.patch", coloured, lines.slice(PATCH_LINES_COLOURED).join("\n")));
+  const coloured = lines
+    .slice(0, PATCH_LINES_COLOURED)
+    .map((line) => h(`span.${kindOf(line)}`, line, "\n"));
+  return textBlock(
+    "Patch",
+    h("code.patch", coloured, lines.slice(PATCH_LINES_COLOURED).join("\n")),
+  );
 }
 
 function trialFacts(trial) {
   const others = Object.entries(trial.rewards ?? {}).filter(([key]) => key !== "reward");
-  const tokens = trial.tokens?.input != null && `${say.amount(trial.tokens.input)} in, ${say.amount(trial.tokens.output)} out`;
+  const tokens =
+    trial.tokens?.input != null &&
+    `${say.amount(trial.tokens.input)} in, ${say.amount(trial.tokens.output)} out`;
   return facts([
     ["Outcome", outcomeBadge(trial.outcome)],
     ["Reason", trial.reason],
     ["Reward", trial.reward],
-    ["Agent", [trial.agent_end, trial.agent_seconds != null && say.seconds(trial.agent_seconds)].filter(Boolean).join(", ") || null],
+    [
+      "Agent",
+      [trial.agent_end, trial.agent_seconds != null && say.seconds(trial.agent_seconds)]
+        .filter(Boolean)
+        .join(", ") || null,
+    ],
     ["Cost", say.dollars(trial.cost_usd)],
     ["Tokens", tokens || null],
     ["Attempts", trial.attempts > 1 ? trial.attempts : null],
@@ -59,7 +72,10 @@ class TrialDialog {
     document.body.appendChild(dialog.element).showModal();
     try {
       dialog.trials = await source.trials(task);
-      dialog.start(dialog.trials.filter((trial) => trial.arm === arm), repeat);
+      dialog.start(
+        dialog.trials.filter((trial) => trial.arm === arm),
+        repeat,
+      );
     } catch (error) {
       redraw(dialog.body, empty(`The trials could not be loaded: ${error.message}`));
     }
@@ -72,7 +88,11 @@ class TrialDialog {
       const tab = (trial, index) =>
         h(
           "button",
-          { "aria-pressed": String(trial === chosen), "data-key": `tab${index}`, onclick: () => choose(trial) },
+          {
+            "aria-pressed": String(trial === chosen),
+            "data-key": `tab${index}`,
+            onclick: () => choose(trial),
+          },
           outcomeBadge(trial.outcome, `repeat ${trial.repeat}`),
         );
       redraw(tabs, own.map(tab));
@@ -82,15 +102,36 @@ class TrialDialog {
       this.body.classList.toggle("two", beside.value !== "");
       this.draw(right, this.trials[beside.value], compare);
     };
-    const option = (trial, value) => h("option", { value }, `${OUTCOME_SIGNS[trial.outcome]} ${trial.arm}, repeat ${trial.repeat}`);
-    const beside = h("select", { "aria-label": "Compare with", onchange: compare }, h("option", { value: "" }, "Compare with…"), this.trials.map(option));
-    redraw(this.body, h("div.choice", h("b", own[0].arm), tabs), left, h("div.choice.other", beside), right);
+    const option = (trial, value) =>
+      h(
+        "option",
+        { value },
+        `${OUTCOME_SIGNS[trial.outcome]} ${trial.arm}, repeat ${trial.repeat}`,
+      );
+    const beside = h(
+      "select",
+      { "aria-label": "Compare with", onchange: compare },
+      h("option", { value: "" }, "Compare with…"),
+      this.trials.map(option),
+    );
+    redraw(
+      this.body,
+      h("div.choice", h("b", own[0].arm), tabs),
+      left,
+      h("div.choice.other", beside),
+      right,
+    );
     choose(own.find((trial) => trial.repeat === repeat) ?? own[0]);
   }
 
   draw(pane, trial, again) {
     if (!trial) return redraw(pane);
     const replace = (newer) => again(Object.assign(trial, newer));
-    redraw(pane, trialFacts(trial), trial.detail && h("p.detail", trial.detail), this.source.panels(trial, replace));
+    redraw(
+      pane,
+      trialFacts(trial),
+      trial.detail && h("p.detail", trial.detail),
+      this.source.panels(trial, replace),
+    );
   }
 }

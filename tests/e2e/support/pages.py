@@ -1,0 +1,38 @@
+"""Headless Chromium, and pages that fail their test on any error in the console."""
+
+import contextlib
+import shutil
+
+from playwright.sync_api import expect, sync_playwright
+
+PATIENCE_MS = 120_000
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@contextlib.contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield browser
+        browser.close()
+
+
+@contextlib.contextmanager
+def open_page(browser, url, width=1280, scheme="light"):
+    """The page's `complaints` must be empty at the end; `requested` is all that it asked for."""
+    page = browser.new_page(viewport={"width": width, "height": 900}, color_scheme=scheme)
+    page.set_default_timeout(PATIENCE_MS)
+    page.complaints, page.requested = [], []
+    page.on("console", lambda message: page.complaints.append(message.text))
+    page.on("pageerror", lambda error: page.complaints.append(str(error)))
+    page.on("request", lambda request: page.requested.append(request.url))
+    try:
+        page.goto(url)
+        yield page
+        assert page.complaints == []
+    finally:
+        page.close()
+
+
+def overflows(page):
+    return page.evaluate("document.documentElement.scrollWidth > innerWidth")

@@ -1,0 +1,227 @@
+"""The report's file and the live pages, in Chromium. Only the model provider is scripted."""
+
+import json
+import re
+import signal
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+from support.common import shared, wait_until
+from support.pages import chromium, open_page, overflows
+from support.provider import Provider
+from support.results import import_counts, import_rows, write_job
+from support.tasks import VERIFY, make_harness, make_task
+
+MARKUP = "</script><img src=x onerror=alert(1)><!--{{texts}}"
+ASK_MODEL = (
+    'wget -q -O /dev/null --header "Content-Type: application/json" '
+    '--post-data "{\\"model\\": \\"$BOXFLEET_MODEL\\", \\"messages\\": []}" '
+    '"$BOXFLEET_BASE_URL/chat/completions"'
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def real_run(module_boxfleet):
+    """One task, whose patch and verifier's output are hostile, passed by `good` and not by nop."""
+    folder = module_boxfleet.folder
+    make_task(
+        folder / "tasks/<b>one", verify=f"printf '%s \\033[31m \\377\\n' '{MARKUP}'; {VERIFY}"
+    )
+    command = f"{ASK_MODEL}; echo thinking; echo done > answer; echo '{MARKUP}' > README"
+    good = make_harness(folder, "good", command, api="openai-chat")
+    with Provider() as provider:
+        model = ["--model", "openai/scripted", "--base-url", provider.url, "--price", "1,2,0.5"]
+        arms = ["--harness", good, "--harness", "nop"]
+        module_boxfleet.run(
+            "tasks", *arms, *model, "--name", "real", env={"OPENAI_API_KEY": "sk-test"}
+        )
+    return "real"
+
+
+def page_of(boxfleet, browser, run, code=0, **options):
+    path = boxfleet.folder / f"{run}.html"
+    boxfleet("report", run, "--html", path, code=code)
+    return open_page(browser, path.as_uri(), **options)
+
+
+def start_ui(boxfleet, *options, **more):
+    process = boxfleet.start("ui", *options, **more)
+    return process, process.stdout.readline().strip()
+
+
+def check_real_trials(page):
+    page.get_by_role("button", name="<b>one, good: 1 of 1 passed").click()
+    left, right = page.locator(".trial").first, page.locator(".trial").last
+    expect(left.locator(".patch .added")).to_have_text([f"+{MARKUP}", "+done"])
+    expect(left.locator(".patch .removed")).to_have_text("-a project")
+    expect(left.get_by_label("Log").first).to_have_text(f"{MARKUP} ␛[31m �")
+    page.get_by_label("Compare with").select_option(label="✕ nop, repeat 1")
+    expect(right).to_contain_text("The agent changed nothing.")
+    assert left.bounding_box()["y"] == right.bounding_box()["y"]
+    assert page.locator("img").count() == 0
+
+
+def test_a_cell_opens_its_trials_and_they_stay_text(module_boxfleet, browser, real_run):
+    with page_of(module_boxfleet, browser, real_run) as page:
+        check_real_trials(page)
+        page.keyboard.press("Escape")
+        page.get_by_text("Manifest", exact=True).click()
+        expect(page.get_by_label("Arms")).to_contain_text("openai/scripted")
+        assert page.requested == [page.url]
+
+
+def test_predictions_and_a_rerun_come_from_the_same_run(module_boxfleet, real_run):
+    text = module_boxfleet("export", real_run, "--format", "swebench", "--out", "-").stdout
+    lines = {line["model_name_or_path"]: line for line in map(json.loads, text.splitlines())}
+    assert lines["nop"] == {"instance_id": "<b>one", "model_name_or_path": "nop", "model_patch": ""}
+    assert lines["good"]["model_patch"] == module_boxfleet("patch", "real/<b>one/good/1").stdout
+    assert (
+        "OPENAI_API_KEY"
+        in module_boxfleet("rerun", real_run, code=2, env={"OPENAI_API_KEY": ""}).stderr
+    )
+
+
+def test_the_real_arms_are_drawn_as_computed_and_work_by_keyboard(module_boxfleet, browser):
+    module_boxfleet("import", shared("data", "deepswe", "per-task.csv"), "--name", "deepswe")
+    arms = sorted(module_boxfleet.json("report", "deepswe")["arms"], key=lambda arm: -arm["score"])
+    with page_of(module_boxfleet, browser, "deepswe", width=390, scheme="dark") as page:
+        scores = page.locator(".intervals").first
+        assert scores.locator(".name").all_inner_texts() == [arm["arm"] for arm in arms]
+        assert scores.locator(".figure").all_inner_texts() == [f"{a['score']:.1%}" for a in arms]
+        assert page.locator(".scatter circle").count() == 21 and not overflows(page)
+
+        page.get_by_label("Filter tasks").fill("abs-")
+        page.get_by_label("Sort tasks").select_option("Name")
+        page.get_by_label("Sort tasks").focus()
+        for key in ["Tab", "ArrowDown", "ArrowRight", "Enter"]:
+            page.keyboard.press(key)
+        expect(page.locator("dialog h2")).to_have_text("abs-stepped-slices")
+        expect(page.locator(".choice b")).to_have_text(arms[1]["arm"])
+
+
+def test_the_verdict_comes_first_and_the_grid_leads_with_disagreement(module_boxfleet, browser):
+    import_counts(module_boxfleet, "two", **{"a": [4] * 30, MARKUP: [4, 2] * 14 + [0, 4]})
+    verdict = module_boxfleet.json("report", "two")["verdict"]
+    with page_of(module_boxfleet, browser, "two") as page:
+        assert page.title() == verdict == page.locator("h1").inner_text()
+        assert page.locator(".grid tbody tr").first.inner_text().split() == ["t28", "4/4", "0/4"]
+        assert page.locator(".grid tbody tr").count() == 25
+        page.get_by_text("Show more").click()
+        expect(page.locator(".grid tbody tr")).to_have_count(30)
+
+        paper = "getComputedStyle(document.body).backgroundColor"
+        light = page.evaluate(paper)
+        page.get_by_label("Switch light and dark").click()
+        assert page.evaluate(paper) != light
+
+
+def test_an_empty_run_one_arm_and_a_huge_log_look_deliberate(module_boxfleet, browser):
+    import_rows(module_boxfleet, "empty", "arm,task,outcome", [("a", "t", "cancelled")])
+    with page_of(module_boxfleet, browser, "empty", code=1) as page:
+        expect(page.locator("h1")).to_contain_text("No verdict")
+        assert page.locator("h2:visible").all_inner_texts() == ["Method"]
+
+    job = write_job(module_boxfleet.folder / "job", trials=1)
+    (job / "trial-0/verifier/test-stdout.txt").write_text(
+        "first\n" + "noise\n" * 9_000_000 + "last"
+    )
+    module_boxfleet("import", job, "--name", "huge")
+    with page_of(module_boxfleet, browser, "huge") as page:
+        expect(page.locator(".verdict")).to_contain_text("no other arm to compare")
+        assert not re.search("NaN|undefined|null", page.locator("main").inner_text())
+        page.locator(".grid button").click()
+        expect(page.get_by_label("Log")).to_have_text(
+            re.compile(r"^first.*MiB left out.*last$", re.S)
+        )
+    assert (module_boxfleet.folder / "huge.html").stat().st_size < 200_000
+
+
+def test_the_live_pages_show_the_same_trials_and_their_requests(module_boxfleet, browser, real_run):
+    process, link = start_ui(module_boxfleet)
+    with open_page(browser, link) as page:
+        page.get_by_role("link", name=real_run).click()
+        assert "token" not in page.url
+        check_real_trials(page)
+        page.get_by_text("Model requests").click()
+        expect(page.get_by_label("Requests").locator("tbody tr")).to_contain_text(["scripted"])
+        assert page.complaints == []
+
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 0
+        expect(page.get_by_role("status")).to_contain_text("Connection lost")
+        expect(page.locator("h1")).to_contain_text("good leads nop")
+        page.complaints[:] = [text for text in page.complaints if "net::ERR_" not in text]
+
+
+def press(page, label):
+    page.get_by_role("button", name=label).click()
+    page.locator("dialog").get_by_role("button", name=label).click()
+
+
+def test_a_running_run_is_followed_cancelled_resumed_and_drained(boxfleet, browser):
+    make_task(boxfleet.folder / "task")
+    command = "seq 1 60000; n=0; while :; do n=$((n+1)); echo tick $n $WORD; sleep 0.5; done"
+    ticker = make_harness(boxfleet.folder, "ticker", command)
+    options = ["--repeats", 2, "--parallel", 1, "--env", "WORD", "--name", "live", "--detach"]
+    boxfleet("run", "task", "--harness", ticker, *options, env={"WORD": "first-word"})
+    _, link = start_ui(boxfleet, env={"WORD": "second-word"})
+
+    def follow(word):
+        page.get_by_role("button", name="task ticker · 1").click()
+        log = page.get_by_label("Log")
+        expect(log).to_contain_text(re.compile(rf"^\[... earlier output.*tick 2 {word}", re.S))
+        ticks = log.inner_text().count("tick")
+        expect(log).to_contain_text(f"tick {ticks + 2} ")
+        page.keyboard.press("Escape")
+
+    with open_page(browser, link) as page:
+        page.get_by_role("link", name="live").click()
+        expect(page.locator(".why")).to_contain_text("1 trial waiting")
+        follow("first-word")
+        press(page, "Cancel run")
+        expect(page.locator(".card .badge")).to_contain_text("stopped")
+        press(page, "Resume")
+        expect(page.locator(".card .badge")).to_contain_text("running")
+        follow("second-word")
+
+        page.get_by_role("link", name="Hosts").click()
+        expect(page.locator(".load").first).to_contain_text("0.5 reserved")
+        expect(page.get_by_role("img", name="Memory over time")).to_be_visible()
+        page.get_by_role("button", name="Drain").click()
+        expect(page.get_by_role("button", name="Undrain")).to_be_visible()
+        assert boxfleet.json("hosts")["hosts"][0]["state"] == "draining"
+    boxfleet("cancel", "live")
+
+
+def test_only_the_link_opens_a_fleets_pages(boxfleet):
+    scheduler = boxfleet.start("scheduler", "--listen", "127.0.0.1:0")
+    url = wait_until(lambda: re.search(r"http://[\d.:]+", scheduler.stderr.readline()), "it")[0]
+    token = boxfleet.home / "client.token"
+    _, link = start_ui(boxfleet, "--scheduler", url, "--token-file", token)
+    origin, secret = link.split("/ui/#token=")
+    assert secret not in token.read_text()
+
+    def status(method, path, to=origin, **headers):
+        answer = httpx.request(method, to + path, headers=headers, trust_env=False, timeout=120)
+        assert not {"access-control-allow-origin", "set-cookie"} & set(answer.headers)
+        return answer.status_code
+
+    mine = {"Authorization": f"Bearer {secret}"}
+    assert status("GET", "/v1/ui/runs", **mine) == 200
+    assert status("GET", "/v1/ui/runs") == status("POST", "/v1/runs/x/cancel") == 401
+    assert status("GET", "/v1/ui/runs", Authorization=f"Bearer {secret[::-1]}") == 401
+    assert status("GET", "/v1/ui/runs", Origin="http://elsewhere.example", **mine) == 403
+    assert status("GET", "/v1/ui/runs", Host="elsewhere.example:80", **mine) == 403
+    assert status("GET", "/v1/backup", **mine) == status("POST", "/v1/boxes", **mine) == 404
+    assert (
+        status("GET", "/v1/ui/runs", to=url) == status("GET", "/v1/ui/runs", to=url, **mine) == 401
+    )
+    page = httpx.get(f"{origin}/ui/", trust_env=False, timeout=120)
+    assert "frame-ancestors 'none'" in page.headers["content-security-policy"]
