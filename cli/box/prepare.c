@@ -51,8 +51,6 @@ static int take_snapshot(struct bf_client *client, const struct bf_arguments *ar
     BF_STRINGS include = {0};
     BF_STRINGS exclude = {0};
     bf_arguments_values(arguments, "include", &include);
-    /* Or each box's patch, written into the project, would make the next box pack it anew. */
-    bf_strings_add(&exclude, "box-2[0-9]*-[0-9]*.patch");
     bf_arguments_values(arguments, "exclude", &exclude);
     struct bf_snapshot_request request = {arguments->words.items[0], bf_client_blobs(client), home,
                                           &include, &exclude};
