@@ -206,12 +206,26 @@ int bf_change_contents(const struct bf_change_set *set, const struct bf_change *
     return 0;
 }
 
-static int look_at_original(int originals, struct bf_change *change, struct bf_err *err)
+/* A path can lead through an original file or symlink only if the box replaced that too. */
+static bool has_changed_ancestor(const struct bf_change_set *set, const char *path)
 {
-    BF_CLOSE int parent = bf_open_parent_beneath(originals, change->path, NULL, NULL);
+    for (const char *at = path; (at = strchr(at, '/')) != NULL; at++) {
+        const struct bf_change *above = bf_change_set_find(set, path, (size_t)(at - path));
+        if (above != NULL && bf_is_leaf(&above->before))
+            return true;
+    }
+    return false;
+}
+
+static int look_at_original(const struct bf_change_set *set, struct bf_change *change,
+                            struct bf_err *err)
+{
+    BF_CLOSE int parent = bf_open_parent_beneath(set->originals, change->path, NULL, NULL);
     const char *name = bf_path_name(change->path);
     struct stat status;
     if (parent < 0 || fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+        if (errno == ENOTDIR && change->after.exists && !has_changed_ancestor(set, change->path))
+            change->fate = BF_LEFT_UNFIT;
         if (errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG)
             return 0;
         return bf_fail(err, errno, "cannot read the original of %s", change->path);
@@ -282,12 +296,13 @@ int bf_change_set_compare(struct bf_change_set *set, struct bf_err *err)
     }
     for (size_t i = 0; i < set->count; i++) {
         struct bf_change *change = &set->items[i];
-        if (originals != NULL && look_at_original(set->originals, change, err) < 0)
+        if (originals != NULL && look_at_original(set, change, err) < 0)
             return -1;
         int changed = change->skipped ? 1 : has_changed(set, change, err);
         if (changed < 0)
             return -1;
-        change->fate = changed ? BF_KEPT : BF_UNCHANGED;
+        if (!changed)
+            change->fate = BF_UNCHANGED;
     }
     return 0;
 }

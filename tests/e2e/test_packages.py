@@ -2,13 +2,19 @@
 
 import http.client
 import json
+import os
 import random
+import shutil
+import subprocess
 
 import pytest
+from support import images
+from support.common import write_files
 from support.gateway import Gateway
 from support.indexes import Index
 
 LOGIN = "me:hunter2"
+ALLOWED = ["New_But.Allowed", "new-but-allowed"]
 LARGE = random.Random(1).randbytes(3 << 20)
 
 
@@ -47,7 +53,7 @@ def open_box(gateway, index, ecosystems=("pypi", "npm")):
         "boxfleet:index:pypi": with_login(index.pypi),
         "boxfleet:index:npm": with_login(index.npm),
     }
-    route = {"kind": "packages", "ecosystems": ecosystems, "allow_packages": ["New_But.Allowed"]}
+    route = {"kind": "packages", "ecosystems": ecosystems, "allow_packages": ALLOWED}
     return gateway.box(route, secrets)
 
 
@@ -129,3 +135,55 @@ def test_a_step_may_end_in_the_middle_of_requests(gateway, index):
     box.close()
     for connection in connections:
         connection.close()
+
+
+def install_in_box(boxfleet, index, image, ecosystem, script):
+    """The script's output, from a box on the project app/."""
+    write_files(boxfleet.folder / "app", {"package.json": "{}"})
+    env = {"PIP_INDEX_URL": with_login(index.pypi), "npm_config_registry": index.npm}
+    options = ["--image", image, "--packages", ecosystem, "--allow-package", "new-but-allowed"]
+    command = ["sh", "-c", f"exec 2>&1; {script}; true"]
+    return boxfleet("box", "app", *options, "--", *command, env=env).stdout
+
+
+def test_real_pip_in_a_box(boxfleet, index, debian_image):
+    script = """export PYTHONPATH=/tmp/site PIP_TARGET=/tmp/site
+        pip install -q sound-one new-but-allowed
+        python3 -c 'import sound_one, sound_two, new_but_allowed; print("got", sound_one.VERSION)'
+        pip install -q reqeusts==1.0
+        ls /tmp/site; env"""
+    output = install_in_box(boxfleet, index, debian_image, "pypi", script)
+    assert "got 1.0" in output
+    assert "boxfleet refused reqeusts: it is one typo from the popular requests" in output
+    assert "reqeusts.py" not in output and "hunter2" not in output
+
+
+NPM_SCRIPT = """npm install sound-one new-but-allowed
+    node -p '"it is " + require("@acme/sound")'
+    npm install brand-new"""
+
+
+def assert_npm_installed_and_was_refused(output):
+    assert "it is installed" in output
+    assert "boxfleet refused brand-new: it is new: 3 days old" in output
+
+
+@pytest.mark.slow  # Its image takes minutes to fetch.
+def test_real_npm_in_a_box(boxfleet, index, monkeypatch):
+    monkeypatch.setattr(index, "login", None)
+    output = install_in_box(boxfleet, index, images.node(), "npm", NPM_SCRIPT)
+    assert_npm_installed_and_was_refused(output)
+    patch = next(boxfleet.folder.glob("box-*.patch")).read_text()
+    assert "package-lock.json" in patch and "127.0.0.1" not in patch and "brand-new" not in patch
+
+
+@pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")
+def test_the_npm_of_this_machine_through_the_gateway(gateway, index, tmp_path):
+    box = open_box(gateway, index)
+    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+    env["npm_config_registry"] = f"http://127.0.0.1:{box.port}/npm/"
+    app = write_files(tmp_path / "app", {"package.json": "{}"})
+    done = subprocess.run(
+        ["sh", "-c", NPM_SCRIPT], cwd=app, env=env, capture_output=True, text=True
+    )
+    assert_npm_installed_and_was_refused(done.stdout + done.stderr)

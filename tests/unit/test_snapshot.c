@@ -1,0 +1,201 @@
+/* What a snapshot of the folder "app" holds, with real git repositories. */
+#include "scratch.h"
+
+#include "base/blob_reader.h"
+#include "base/process.h"
+#include "project/snapshot.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+
+static struct bf_err err;
+
+static void assert_shell(const char *script, const char *output)
+{
+    BF_PROCESS shell = {.argv = (const char *[]){"sh", "-ec", script, NULL}};
+    assert_done(bf_process_check(&shell, &err), err);
+    assert_string_equal(bf_buffer_text(&shell.out), output);
+}
+
+/* Patterns are separated by spaces. What it tells the user goes to the file "said". */
+static int try_snapshot(const char *folder, const char *include, const char *exclude,
+                        struct bf_blob *blob)
+{
+    BF_STRINGS included = {0};
+    BF_STRINGS excluded = {0};
+    bf_strings_split(&included, include, " ");
+    bf_strings_split(&excluded, exclude, " ");
+    struct bf_snapshot_request request = {folder, "home/blobs", "home", &included, &excluded};
+    BF_CLOSE int usual = dup(STDERR_FILENO);
+    BF_CLOSE int said = open("said", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    dup2(said, STDERR_FILENO);
+    int status = bf_snapshot_take(&request, blob, &err);
+    dup2(usual, STDERR_FILENO);
+    return status;
+}
+
+/* Unpacks it into "copy". */
+static struct bf_digest snapshot(const char *folder, const char *include, const char *exclude)
+{
+    struct bf_blob blob;
+    assert_done(try_snapshot(folder, include, exclude, &blob), err);
+    assert_done(bf_remove_tree("copy", &err), err);
+    assert_done(bf_blob_unpack("home/blobs", blob.name.hex, "copy", NULL, &err), err);
+    return blob.name;
+}
+
+static void assert_said(const char *part)
+{
+    BF_BUFFER said = {0};
+    assert_done(bf_file_read("said", 1 << 20, &said, &err), err);
+    assert_contains(said.data, part);
+}
+
+static void assert_copy_holds(const char *files)
+{
+    BF_FREE char *line = bf_format("%s\n", files);
+    assert_shell("cd copy; find . ! -type d | cut -c3- | LC_ALL=C sort | xargs", line);
+}
+
+static void make_project(void)
+{
+    assert_shell("mkdir -p app/a/node_modules/x app/.venv app/data app/empty; cd app; mkfifo pipe\n"
+                 "touch .env .env.example a/B.Pem a/node_modules/x/y a/node_modules/z .venv/p "
+                 "secrets.py data/big data/small; ln -s /etc link",
+                 "");
+}
+
+static void secrets_and_dependencies_stay_out_and_are_named(BF_UNUSED void **state)
+{
+    make_project();
+    snapshot("app", "", "");
+    assert_copy_holds(".env.example data/big data/small link secrets.py");
+    assert_true(bf_is_folder("copy/empty"));
+    assert_said("2 named like a secret (.env, a/B.Pem)");
+    assert_said("(.venv/, a/node_modules/)");
+    assert_said("socket, pipe or device (pipe)");
+}
+
+static void patterns_correct_the_choice(BF_UNUSED void **state)
+{
+    make_project();
+    put_file("app/.boxfleetignore", "\uFEFF# mine\r\n/data/\r\n!data/small\r\n!*.Pem\r\n.box*\r\n");
+    snapshot("app", ".env a/node_modules/x", "*.py link typo");
+    assert_copy_holds(".env .env.example a/B.Pem a/node_modules/x/y data/small");
+    assert_said("--exclude typo matches nothing");
+}
+
+static void the_state_folder_is_never_packed(BF_UNUSED void **state)
+{
+    put_file("a", "");
+    snapshot(".", "", "said copy");
+    assert_copy_holds("a");
+}
+
+static bool snapshot_reads(const char *file, struct bf_digest *name)
+{
+    BF_CLOSE int watcher = inotify_init1(IN_NONBLOCK);
+    assert_true(inotify_add_watch(watcher, file, IN_OPEN) >= 0);
+    *name = snapshot("app", "", "");
+    char events[4096];
+    return read(watcher, events, sizeof events) > 0;
+}
+
+static void an_unchanged_project_is_not_read_again(BF_UNUSED void **state)
+{
+    put_file("app/a", "one");
+    struct bf_digest first, second;
+    /* A file is trusted only once it is older than a tick of the file system's clock. */
+    for (int tries = 0; snapshot_reads("app/a", &first); tries++) {
+        assert_true(tries < 100);
+        usleep(50000);
+    }
+    assert_shell("cp -p app/a times; printf two > app/a; touch -r times app/a", "");
+    assert_true(snapshot_reads("app/a", &second));
+    assert_file("copy/a", "two");
+
+    assert_shell("mkdir elsewhere; printf one > elsewhere/a", "");
+    second = snapshot("elsewhere", "", "");
+    assert_string_equal(first.hex, second.hex);
+    bf_blob_remove("home/blobs", first.hex);
+    snapshot("elsewhere", "", "");
+    assert_file("copy/a", "one");
+}
+
+#define REPOSITORY                                                                                 \
+    "git init -q -b main app; cd app; git config user.name Tester; git config user.email t@t\n"    \
+    "echo 1 > a; git add a; git commit -qm first\n"
+
+static void history_comes_without_credentials_and_nothing_of_it_runs(BF_UNUSED void **state)
+{
+    assert_shell(REPOSITORY
+                 "echo x > .env; git add .env; git commit -qm second; git branch secrets.yaml\n"
+                 "git remote add origin 'https://me:hunter2@example.org/a.git?token=hunter2'\n"
+                 "git config http.extraheader 'Authorization: hunter2'\n"
+                 "git config url.https://hunter2@example.org/.insteadOf x:\n"
+                 "echo hunter2 | tee .git/FETCH_HEAD .git/hooks/pre-push >> .git/logs/HEAD\n"
+                 "git config core.fsmonitor \"touch $PWD/../ran; :\"",
+                 "");
+    snapshot("app", "", "");
+    assert_said("git tracks 1 named like a secret (.env)");
+    assert_false(bf_is_file("ran"));
+    assert_shell(
+        "cd copy; grep -r hunter2 . || true; git log --format=%s secrets.yaml; git status -s\n"
+        "git remote get-url origin; git commit -qam third",
+        "second\nfirst\n D .env\nhttps://example.org/a.git\n");
+    snapshot("app", "", ".git");
+    assert_copy_holds("a");
+}
+
+static void every_kind_of_checkout_stands_alone(BF_UNUSED void **state)
+{
+    assert_shell(REPOSITORY
+                 "git worktree add -q -b side ../linked; git clone -q --shared . ../lent\n"
+                 "git -c protocol.file.allow=always submodule -q add \"$PWD\" sub",
+                 "");
+    static const char *const cases[][3] = {{"linked", ".", "side\nfirst\n"},
+                                           {"lent", ".", "main\nfirst\n"},
+                                           {"app", "sub", "main\nfirst\n"}};
+    for (size_t i = 0; i < BF_COUNT(cases); i++) {
+        snapshot(cases[i][0], "", "");
+        assert_int_equal(rename("app", "away"), 0);
+        BF_FREE char *script =
+            bf_format("cd copy/%s; git branch --show-current; git log --format=%%s; git status -s",
+                      cases[i][1]);
+        assert_shell(script, cases[i][2]);
+        assert_int_equal(rename("away", "app"), 0);
+    }
+}
+
+static void a_wrong_folder_is_refused_before_anything_is_stored(BF_UNUSED void **state)
+{
+    put_file("app/videos/film", "");
+    assert_int_equal(truncate("app/videos/film", 5LL << 30), 0);
+    static const char *const cases[][2] = {{"absent", "absent: No such file"},
+                                           {"app/videos/film", "is not a folder"},
+                                           {"app", "(reached at videos/film)"}};
+    for (size_t i = 0; i < BF_COUNT(cases); i++) {
+        struct bf_blob blob;
+        assert_int_equal(try_snapshot(cases[i][0], "", "", &blob), -1);
+        assert_int_equal(err.code, BF_EINPUT);
+        assert_contains(err.msg, cases[i][1]);
+        assert_false(bf_is_folder("home/blobs"));
+    }
+}
+
+int main(void)
+{
+    setenv("GIT_CONFIG_GLOBAL", "/dev/null", 1);
+    const struct CMUnitTest tests[] = {
+        scratch_test(secrets_and_dependencies_stay_out_and_are_named),
+        scratch_test(patterns_correct_the_choice),
+        scratch_test(the_state_folder_is_never_packed),
+        scratch_test(an_unchanged_project_is_not_read_again),
+        scratch_test(history_comes_without_credentials_and_nothing_of_it_runs),
+        scratch_test(every_kind_of_checkout_stands_alone),
+        scratch_test(a_wrong_folder_is_refused_before_anything_is_stored),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
