@@ -21,6 +21,7 @@ struct reader {
     yaml_parser_t parser;
     yaml_event_t event; /* the current one */
     const char *text;
+    size_t length;
     struct anchor *anchors;
     size_t nodes;
     size_t bytes;
@@ -36,8 +37,12 @@ static int line_at(const char *text, size_t offset)
     return line;
 }
 
-static const char *cure_for(const char *problem)
+static const char *cure_for(const char *problem, const char *text, size_t length)
 {
+    if (memmem(text, length, "\xc2\xa0", 2) != NULL)
+        return "the file has a no-break space, as text from a web page may; make it a plain one";
+    if (length >= 3 && memcmp(text, "```", 3) == 0)
+        return "remove the lines of ``` around it";
     if (strstr(problem, "cannot start any token") != NULL || strstr(problem, "tab ") != NULL)
         return "indent with spaces, not tabs, and quote a value that starts with @, % or `";
     if (strstr(problem, "mapping values") != NULL)
@@ -59,7 +64,8 @@ static int advance(struct reader *reader)
                        ? line_at(reader->text, parser->problem_offset)
                        : (int)parser->problem_mark.line + 1;
     const char *problem = parser->problem != NULL ? parser->problem : "out of memory";
-    bf_err_set(reader->err, BF_EINPUT, "%s; %s", problem, cure_for(problem));
+    bf_err_set(reader->err, BF_EINPUT, "%s; %s", problem,
+               cure_for(problem, reader->text, reader->length));
     if (parser->context != NULL)
         bf_err_wrap(reader->err, "%s from line %zu", parser->context,
                     parser->context_mark.line + 1);
@@ -307,7 +313,7 @@ static int read_stream(struct reader *reader, struct bf_node *root)
 int bf_yaml_parse(const char *text, size_t length, struct bf_node *root, int *fault_line,
                   struct bf_err *err)
 {
-    struct reader reader = {.text = text, .err = err};
+    struct reader reader = {.text = text, .length = length, .err = err};
     if (!yaml_parser_initialize(&reader.parser))
         return bf_fail(err, BF_EFAILED, "start the YAML parser");
     yaml_parser_set_input_string(&reader.parser, (const unsigned char *)text, length);

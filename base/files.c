@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -193,4 +194,15 @@ const char *bf_path_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash != NULL ? slash + 1 : path;
+}
+
+char *bf_path_beside(const char *file, const char *path)
+{
+    const char *home = getenv("HOME");
+    if (bf_starts_with(path, "~/") && home != NULL)
+        return bf_path_join(home, path + strlen("~/"));
+    if (path[0] == '/' || strchr(file, '/') == NULL)
+        return bf_strdup(path);
+    BF_FREE char *folder = bf_path_parent(file);
+    return bf_path_join(folder, bf_starts_with(path, "./") ? path + strlen("./") : path);
 }

@@ -35,3 +35,7 @@ char *bf_path_join(const char *folder, const char *name);
 char *bf_path_parent(const char *path);
 /* Points into path, after its last slash. */
 const char *bf_path_name(const char *path);
+
+/* A path as a file means it: from the file's own folder, unless it starts with / or ~/.
+ * The caller frees it. */
+char *bf_path_beside(const char *file, const char *path);

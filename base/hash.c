@@ -1,5 +1,7 @@
 #include "base/hash.h"
 
+#include "base/memory.h"
+
 #include <assert.h>
 #include <gnutls/crypto.h>
 #include <gnutls/gnutls.h>
@@ -73,4 +75,14 @@ uint64_t bf_seeded_next(uint64_t *state)
 uint64_t bf_seeded_below(uint64_t *state, uint64_t bound)
 {
     return (uint64_t)((unsigned __int128)bf_seeded_next(state) * bound >> 64);
+}
+
+char *bf_hash_texts(const char *const *texts, size_t count)
+{
+    struct bf_hasher *hasher = bf_hasher_new();
+    for (size_t i = 0; i < count; i++) {
+        const char *text = texts[i] != NULL ? texts[i] : "";
+        bf_hasher_add(hasher, text, strlen(text) + 1);
+    }
+    return bf_strdup(bf_hasher_finish(hasher).hex);
 }

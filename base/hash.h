@@ -15,6 +15,8 @@ void bf_hasher_add(struct bf_hasher *hasher, const void *bytes, size_t length);
 /* Frees the hasher. */
 struct bf_digest bf_hasher_finish(struct bf_hasher *hasher);
 struct bf_digest bf_sha256(const void *bytes, size_t length);
+/* One SHA-256 of several texts, any of which may be NULL. The caller frees it. */
+char *bf_hash_texts(const char *const *texts, size_t count);
 /* Whether text is 64 lower-case hex digits, and so safe in a path. */
 bool bf_is_digest(const char *text);
 

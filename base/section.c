@@ -1,12 +1,9 @@
 #include "base/section.h"
 
-#include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 static const char *kind_in_words(const struct bf_node *node)
@@ -212,15 +209,4 @@ const struct bf_node *bf_section_list(const struct bf_section *section, const ch
     if (node != NULL)
         bf_section_fault(section, key, "must be a list, not %s", kind_in_words(node));
     return &empty;
-}
-
-char *bf_path_beside(const char *file, const char *path)
-{
-    const char *home = getenv("HOME");
-    if (bf_starts_with(path, "~/") && home != NULL)
-        return bf_path_join(home, path + strlen("~/"));
-    if (path[0] == '/' || strchr(file, '/') == NULL)
-        return bf_strdup(path);
-    BF_FREE char *folder = bf_path_parent(file);
-    return bf_path_join(folder, bf_starts_with(path, "./") ? path + strlen("./") : path);
 }

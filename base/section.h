@@ -45,7 +45,3 @@ int bf_section_choice(const struct bf_section *section, const char *key, const c
 void bf_section_texts(const struct bf_section *section, const char *key, struct bf_strings *out);
 /* The key's list; never NULL, and empty if the key is absent. */
 const struct bf_node *bf_section_list(const struct bf_section *section, const char *key);
-
-/* A path as a file means it: from the file's own folder, unless it starts with / or ~/.
- * The caller frees it. */
-char *bf_path_beside(const char *file, const char *path);

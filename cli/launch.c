@@ -2,6 +2,8 @@
 
 #include "cli/command.h"
 #include "cli/runs.h"
+#include "cli/worker_options.h"
+#include "worker/worker.h"
 
 #include <stdlib.h>
 #include <uv.h>
@@ -16,20 +18,20 @@ static int fit_to_scheduler(struct bf_client *client, struct bf_experiment *expe
     return 0;
 }
 
-/* The most that a local worker could offer. */
+/* What a local worker would offer, if its engine sees the machine as we do. */
 static cJSON *this_machine(void)
 {
-    double cpus = uv_available_parallelism();
-    int64_t memory = (int64_t)uv_get_total_memory();
-    struct bf_err ignored;
-    if (getenv("BOXFLEET_WORKER_CPUS") != NULL)
-        (void)bf_parse_number(getenv("BOXFLEET_WORKER_CPUS"), 0, 1e9, &cpus, &ignored);
-    if (getenv("BOXFLEET_WORKER_MEMORY") != NULL)
-        (void)bf_parse_size(getenv("BOXFLEET_WORKER_MEMORY"), &memory, &ignored);
+    const struct bf_engine_facts machine = {.cpus = uv_available_parallelism(),
+                                            .memory_bytes = (int64_t)uv_get_total_memory()};
+    BF_JSON *labels = cJSON_CreateObject();
+    struct bf_worker_config config = {0};
+    struct bf_err named_at_its_start;
+    (void)bf_worker_options_read(&(struct bf_arguments){0}, labels, &config, &named_at_its_start);
+    struct bf_budget budget = bf_worker_budget(&config, &machine);
     cJSON *host = cJSON_CreateObject();
     bf_json_set_text(host, "state", "up");
-    bf_json_set_number(host, "cpus", cpus);
-    bf_json_set_number(host, "memory_bytes", (double)memory);
+    bf_json_set_number(host, "cpus", budget.cpus);
+    bf_json_set_number(host, "memory_bytes", (double)budget.memory_bytes);
     return host;
 }
 

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MAX_LIST = 10000 };
+
 static const struct bf_option *const tables[] = {bf_task_options, bf_run_options, bf_model_options};
 
 /* The options that may repeat. In a file they take a list, and some a plural. */
@@ -159,6 +161,10 @@ static void read_key(struct bf_request *request, const struct bf_option *option,
     }
     BF_STRINGS texts = {0};
     read_texts(&request->root, option, node, &texts);
+    if (texts.count > MAX_LIST) {
+        bf_section_fault(&request->root, node->key, "is past the limit of %d items", MAX_LIST);
+        return;
+    }
     for (size_t i = 0; i < texts.count; i++)
         add_value(request, option, as_meant(request, option, texts.items[i]), node->line);
 }

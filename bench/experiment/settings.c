@@ -83,7 +83,7 @@ static int add_label(const char *text, struct bf_manifest *manifest, struct bf_e
 static int add_allowed(const char *text, struct bf_manifest *manifest, struct bf_err *err)
 {
     struct bf_allowed allowed;
-    add_once(&manifest->settings.allow, text);
+    bf_strings_add(&manifest->settings.allow, text);
     return bf_allowed_parse(text, &allowed, err);
 }
 
@@ -97,7 +97,7 @@ static int add_ecosystem(const char *text, struct bf_manifest *manifest, struct 
 
 static int add_package(const char *text, struct bf_manifest *manifest, BF_UNUSED struct bf_err *err)
 {
-    add_once(&manifest->settings.allow_packages, text);
+    bf_strings_add(&manifest->settings.allow_packages, text);
     return 0;
 }
 

@@ -1,6 +1,7 @@
 /* The tasks: folders and projects, as the filters choose them. */
 #include "bench/experiment/parts.h"
 
+#include "base/files.h"
 #include "base/text.h"
 #include "bench/task/dockerfile.h"
 

@@ -2,9 +2,9 @@
 
 #include "base/embedded.h"
 #include "base/files.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "bench/task/scripts.h"
-#include "bench/task/task.h"
 #include "bench/task/variables.h"
 
 #include <stdlib.h>

@@ -143,7 +143,8 @@ void bf_dockerfile_read(const char *text, const char *context, struct bf_dockerf
             plain = plain && strcasecmp(words.items[0], "RUN") == 0 && read_chmod(&words, out);
         }
     }
-    out->only_adds_tests = plain && out->base != NULL && out->copied.count > 0;
+    bool has_script = bf_strings_has(&out->copied, "test.sh") || bf_strings_has(&out->copied, ".");
+    out->only_adds_tests = plain && out->base != NULL && has_script;
 }
 
 char *bf_dockerfile_rebase(const char *text, const char *from, const char *to)

@@ -5,7 +5,7 @@
 
 struct bf_dockerfile {
     char *base; /* the image in its first FROM, or NULL if it has none */
-    /* All it does is copy files of its context to the same names under /tests, and make some of
+    /* All it does is copy test.sh and other files to the same names under /tests, and make some of
      * them runnable. Whatever is not plainly so counts as a real build. */
     bool only_adds_tests;
     struct bf_strings copied;   /* paths in the context; "." for all of it */

@@ -74,7 +74,9 @@ int bf_task_find(const char *path, struct bf_strings *folders, struct bf_err *er
         return bf_fail(err, errno, "read tasks from %s", path);
     bool names_config = bf_same(bf_path_name(path), "task.toml");
     if (!S_ISDIR(status.st_mode) && !names_config)
-        return bf_fail(err, BF_EINPUT, "%s is a file; name a task's folder, or a folder of them",
+        return bf_fail(err, BF_EINPUT,
+                       "%s is a file; name a task's folder, a folder of them, or an experiment "
+                       "file that ends in .yaml",
                        path);
     BF_FREE char *folder = names_config ? bf_path_parent(path) : without_closing_slash(path);
 

@@ -4,8 +4,6 @@
 #include "base/hash.h"
 #include "bench/task/scripts.h"
 
-#include <string.h>
-
 /* NULL for a folder that the task does not have. */
 struct parts {
     char *environment;
@@ -94,14 +92,4 @@ int bf_task_pack(struct bf_draft *draft, const char *home, const char *blobs, st
     if (draft->has_solution)
         draft->task.solution = bf_strdup(parts.solution);
     return place_tests(draft, blobs, parts.tests, err);
-}
-
-char *bf_hash_texts(const char *const *texts, size_t count)
-{
-    struct bf_hasher *hasher = bf_hasher_new();
-    for (size_t i = 0; i < count; i++) {
-        const char *text = texts[i] != NULL ? texts[i] : "";
-        bf_hasher_add(hasher, text, strlen(text) + 1);
-    }
-    return bf_strdup(bf_hasher_finish(hasher).hex);
 }

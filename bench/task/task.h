@@ -87,6 +87,3 @@ void bf_task_from_project(const struct bf_project_request *request,
 /* Packs a draft that has no faults into the folder of blobs, and gives its task the blobs' names
  * and its hash. home is the state folder. */
 int bf_task_pack(struct bf_draft *draft, const char *home, const char *blobs, struct bf_err *err);
-
-/* One SHA-256 of several texts, any of which may be NULL. The caller frees it. */
-char *bf_hash_texts(const char *const *texts, size_t count);

@@ -161,7 +161,7 @@ const struct bf_command bf_command_check = {
     .name = "check",
     .topic = BF_TOPIC_RUNS,
     .usage = "TASKS... [--oracle] [options]",
-    .summary = "Find faults in tasks before money is spent",
+    .summary = "find faults in tasks before money is spent",
     .details = "Lists every fault with its file and line, and exits 1 if a task has one. Without\n"
                "--oracle it only reads: it needs no Docker, and pulls and builds nothing.",
     .examples = "boxfleet check tasks/\n"

@@ -89,7 +89,7 @@ const struct bf_command bf_command_demo = {
     .name = "demo",
     .topic = BF_TOPIC_SETUP,
     .usage = "[options]",
-    .summary = "Compare two scripted harnesses, with no registry, key or network",
+    .summary = "compare two scripted harnesses, with no registry, key or network",
     .details = "Makes a small image from this machine's static BusyBox, runs twelve small tasks\n"
                "with real tests under two harnesses that are scripts, not models, and ends with\n"
                "the verdict and its page.",

@@ -97,7 +97,7 @@ const struct bf_command bf_command_harness = {
     .name = "harness",
     .topic = BF_TOPIC_SETUP,
     .usage = "ls [H...]\ninstall H[@VERSION]...",
-    .summary = "List the built-in harnesses, or install a kit",
+    .summary = "list the built-in harnesses, or install a kit",
     .details =
         "H is a built-in name or a harness file, which `ls` then checks. A kit is otherwise\n"
         "installed at its first use. The version `latest` asks the index for its newest.",

@@ -1,3 +1,4 @@
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "bench/task/task.h"

@@ -106,7 +106,7 @@ const struct bf_command bf_command_run = {
     .usage = "TASKS... --harness H [--harness H]... [options]\n"
              "--project DIR --prompt TEXT --verify CMD --image IMAGE --harness H... [options]\n"
              "EXPERIMENT.yaml|EXPORT.jsonl [options]",
-    .summary = "Run tasks under harnesses, and compare them",
+    .summary = "run tasks under harnesses, and compare them",
     .details = "TASKS is a task's folder, or a folder of them. The arms are harnesses × models.\n"
                "All input is checked first, and with any fault nothing is started. An experiment\n"
                "file has these options as keys, and flags go over it; an export runs its run\n"

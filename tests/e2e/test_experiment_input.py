@@ -15,7 +15,7 @@ def plan(boxfleet, tmp_path):
     for name in ["a1", "a2", "a3", "b1", "b2", "b3"]:
         write_task(tmp_path / "lab/tasks" / name)
     files = {
-        "plain.yaml": 'name: plain\ncommand: sh "$BOXFLEET_KIT/go.sh"\nkit: ./kit\nenv: {LEVEL: 1}\n',
+        "plain.yaml": 'name: plain\ncommand: sh "$BOXFLEET_KIT/go.sh"\nkit: kit\nenv: {LEVEL: 1}\n',
         "chat.yaml": "name: chat\ncommand: [agent, --quiet]\napi: [openai-chat]\n",
         "kit/go.sh": "true\n",
         "app/main.c": "\n",

@@ -87,6 +87,8 @@ static void faults_name_their_line_and_cure(BF_UNUSED void **state)
     assert_refused(BF_YAML, "a:\n\tb: 1\n", 2, "not tabs");
     assert_refused(BF_YAML, "a: 1\nb: echo x: y\n", 2, "quote a value");
     assert_refused(BF_YAML, "a: 1\nb: caf\xe9 x\n", 2, "UTF-8");
+    assert_refused(BF_YAML, "a:\u00a0x\nb: 1\n", 2, "no-break space");
+    assert_refused(BF_YAML, "```yaml\na: 1\n```\n", 1, "remove the lines");
     assert_refused(BF_YAML, "a: &x [*x]\n", 1, "no finished anchor");
     assert_refused(BF_YAML, "a: 1\n---\nb: 2\n", 2, "second YAML document");
     assert_refused(BF_YAML, "a: 1\n<<: 2\n", 2, "<< takes a map");

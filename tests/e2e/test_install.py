@@ -1,0 +1,91 @@
+"""`cmake --install`, the Debian package, and the man page and completions that they hold."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.common import PROGRAM
+
+BUILD = PROGRAM.parent
+# Presses Tab in a real zsh, on a terminal of its own, and prints what the line becomes.
+ZSH_TAB = r"""
+zmodload zsh/zpty
+zpty shell zsh -fi
+zpty -w shell "fpath=($1 \$fpath); autoload compinit; compinit -uD; boxfleet() { echo GOT:\$*:END }"
+zpty -w shell "boxfleet $2"$'\t'
+zpty -r shell output '*GOT:[a-z]*:END*'
+print -r -- $output
+"""
+
+
+def output(*argv, **options):
+    done = subprocess.run(list(map(str, argv)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prefix")
+    output("cmake", "--install", BUILD, "--prefix", folder)
+    return folder
+
+
+def test_the_man_page_has_every_command_and_option(prefix):
+    program = prefix / "bin/boxfleet"
+    page = prefix / "share/man/man1/boxfleet.1"
+    shown = output("groff", "-k", "-man", "-ww", "-Tutf8", "-P-cbou", page)
+    assert shown.stderr == ""
+    commands = re.findall(r"^  ([a-z]+)  +\w", output(program, "--help").stdout, re.MULTILINE)
+    assert len(commands) > 30
+    for command in commands:
+        assert f"\n   {command}\n" in shown.stdout
+    for option in re.findall(r"--[a-z-]+", output(program, "run", "--help").stdout):
+        assert option in shown.stdout
+
+
+def test_bash_completes_commands_options_and_harnesses(prefix):
+    script = prefix / "share/bash-completion/completions/boxfleet"
+    output("shellcheck", script)
+
+    def complete(line):
+        words = ["boxfleet", *line.split()]
+        call = f"COMP_WORDS=({' '.join(words)}) COMP_CWORD={len(words) - 1}; "
+        call += f'_boxfleet boxfleet {words[-1]} {words[-2]}; echo "${{COMPREPLY[*]}}"'
+        return output("bash", "-c", f"source {script}; {call}").stdout.split()
+
+    assert complete("che") == ["check"]
+    assert complete("check --or") == ["--oracle"]
+    assert complete("run --or") == []
+    assert complete("run --harness co") == ["codex"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "completed"),
+    [("che", "check"), ("run --skip", "run --skip-broken"), ("run --harness ora", "oracle")],
+)
+def test_zsh_completes_them_too(prefix, tmp_path, typed, completed):
+    functions = prefix / "share/zsh/site-functions"
+    shown = output("zsh", "-fc", ZSH_TAB, "zsh", functions, typed, cwd=tmp_path, timeout=120)
+    assert f"{completed}:END" in shown.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_the_demo_runs_from_the_package_in_a_clean_debian(boxfleet, tmp_path):
+    output("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path / "package")
+    (package,) = (tmp_path / "package").glob("*.deb")
+    root = tmp_path / "root"
+    output("mmdebstrap", "--quiet", "--variant=apt", f"--include={package}", "bookworm", root)
+
+    # The engine mounts from the state folder, so that has one path inside the root and outside.
+    boxfleet.home.mkdir()
+    socket = Path("/run/docker.sock")
+    for inside in [boxfleet.home, boxfleet.reports]:
+        Path(f"{root}{inside}").mkdir(parents=True)
+    Path(f"{root}{socket}").touch()
+    shared = ["/proc", "/sys", "/dev", socket, boxfleet.home, boxfleet.reports]
+    mounts = "".join(f"mount --rbind {path} {root}{path} && " for path in shared)
+    demo = f"{mounts}exec chroot {root} boxfleet demo --repeats 1"
+    assert "scripted-checking" in output("unshare", "-m", "sh", "-c", demo, env=boxfleet.env).stdout
