@@ -8,7 +8,10 @@
 
 struct size bf_size_of(double cpus, int64_t memory_bytes)
 {
-    return (struct size){llround(fmax(-1e9, fmin(cpus, 1e9)) * 1000), memory_bytes};
+    /* Bounded far above any machine, so that no sum of sizes overflows. */
+    const int64_t most_memory = (int64_t)1 << 46;
+    return (struct size){llround(fmax(-1e6, fmin(cpus, 1e6)) * 1000),
+                         memory_bytes < most_memory ? memory_bytes : most_memory};
 }
 
 struct job *bf_lane_first(const struct lane *lane)

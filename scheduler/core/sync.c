@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-#define MAX_UNANSWERED_OFFERS 1000
+#define MAX_UNANSWERED_OFFERS 256
 #define REFUSAL_PAUSE_MS 1000
 /* How soon a host is asked again while it uses more of a share than it was granted. */
 #define SHARE_RECHECK_MS 250

@@ -26,6 +26,7 @@ static void fill_reply(struct bf_write *write, struct bf_store *store)
     struct poll *poll = BF_OWNER(write, struct poll, write);
     bf_store_fill_reply(store, &poll->reply);
     poll->text = bf_record_print(&bf_sync_reply_shape, &poll->reply);
+    bf_record_free(&bf_sync_reply_shape, &poll->reply);
 }
 
 static void send_reply(struct bf_write *write, const struct bf_err *err)
@@ -34,7 +35,7 @@ static void send_reply(struct bf_write *write, const struct bf_err *err)
     if (poll->refusal.code != 0)
         err = &poll->refusal;
     poll->done(poll->context, err == NULL ? poll->text : NULL, err);
-    bf_record_free(&bf_sync_reply_shape, &poll->reply);
+    bf_record_free(&bf_sync_reply_shape, &poll->reply); /* if it was never filled */
     free(poll->text);
     free(poll->host);
     free(poll);

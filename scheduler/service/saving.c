@@ -57,7 +57,7 @@ void bf_service_gather_notices(struct bf_service *service)
 /* One change, with copies of the strings that it points to. */
 struct saving {
     struct bf_write write;
-    struct bf_strings texts;
+    char *texts[2];
     char *json;
     struct bf_strings outputs;
     union {
@@ -80,7 +80,8 @@ static struct saving *saving_of(struct bf_write *write)
 static void end_saving(struct bf_write *write, BF_UNUSED const struct bf_err *err)
 {
     struct saving *saving = saving_of(write);
-    bf_strings_free(&saving->texts);
+    free(saving->texts[0]);
+    free(saving->texts[1]);
     bf_strings_free(&saving->outputs);
     free(saving->json);
     free(saving);
@@ -93,14 +94,6 @@ static struct saving *add_saving(struct bf_service *service,
     saving->write = (struct bf_write){.run = run, .done = end_saving, .vital = true};
     bf_writer_add(service->writer, &saving->write);
     return saving;
-}
-
-static const char *keep(struct saving *saving, const char *text)
-{
-    if (text == NULL)
-        return NULL;
-    bf_strings_add(&saving->texts, text);
-    return saving->texts.items[saving->texts.count - 1];
 }
 
 static void write_job(struct bf_write *write, struct bf_store *store)
@@ -117,8 +110,8 @@ static void save_job(void *service, const struct bf_job_change *change)
     saving->job = *change;
     saving->job.group_id = NULL;
     saving->job.result = NULL;
-    saving->job.host = keep(saving, change->host);
-    saving->job.detail = keep(saving, change->detail);
+    saving->job.host = saving->texts[0] = bf_strdup(change->host);
+    saving->job.detail = saving->texts[1] = bf_strdup(change->detail);
     if (change->result != NULL)
         saving->json = bf_record_print(&bf_result_shape, change->result);
     bool final = change->event == BF_EVENT_ENDED || change->event == BF_EVENT_FENCED;
@@ -137,10 +130,9 @@ static void write_group(struct bf_write *write, struct bf_store *store)
 static void save_group(void *service, const struct bf_group_change *change)
 {
     struct saving *saving = add_saving(service, write_group);
-    saving->group = (struct bf_group_change){.group = change->group,
-                                             .state = change->state,
-                                             .reason = keep(saving, change->reason),
-                                             .detail = keep(saving, change->detail)};
+    saving->group = (struct bf_group_change){.group = change->group, .state = change->state};
+    saving->group.reason = saving->texts[0] = bf_strdup(change->reason);
+    saving->group.detail = saving->texts[1] = bf_strdup(change->detail);
     bf_log(BF_INFO, "%s is %s%s%s", change->group_id, bf_group_state_names[change->state],
            change->reason != NULL ? ": " : "", change->reason != NULL ? change->reason : "");
     bf_service_notice(service, change->group_id);
@@ -169,7 +161,7 @@ static void write_host(struct bf_write *write, struct bf_store *store)
 static void save_host(void *service, const struct bf_saved_host *host, bool forgotten)
 {
     struct saving *saving = add_saving(service, write_host);
-    saving->host = keep(saving, host->name);
+    saving->host = saving->texts[0] = bf_strdup(host->name);
     saving->json = forgotten ? NULL : bf_record_print(&bf_saved_host_shape, host);
     bf_log(BF_INFO, "host %s %s", host->name,
            forgotten       ? "is forgotten"
