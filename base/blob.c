@@ -157,6 +157,40 @@ int bf_blob_list(const char *blobs, bf_blob_visit *visit, void *context, struct 
     return 0;
 }
 
+struct inventory {
+    struct bf_stored_blob *items;
+    size_t count;
+};
+
+static void add_to_inventory(void *context, const struct bf_stored_blob *blob)
+{
+    struct inventory *inventory = context;
+    *BF_APPEND(inventory->items, inventory->count) = *blob;
+}
+
+static int newest_first(const void *a, const void *b)
+{
+    const struct bf_stored_blob *left = a;
+    const struct bf_stored_blob *right = b;
+    return (left->used_at < right->used_at) - (left->used_at > right->used_at);
+}
+
+void bf_blob_trim(const char *blobs, int64_t max_bytes, int64_t used_before)
+{
+    struct inventory inventory = {0};
+    struct bf_err ignored;
+    bf_blob_list(blobs, add_to_inventory, &inventory, &ignored);
+    if (inventory.count > 1)
+        qsort(inventory.items, inventory.count, sizeof *inventory.items, newest_first);
+    int64_t total = 0;
+    for (size_t i = 0; i < inventory.count; i++) {
+        total += inventory.items[i].file_bytes;
+        if (total > max_bytes && inventory.items[i].used_at < used_before)
+            bf_blob_remove(blobs, inventory.items[i].name.hex);
+    }
+    free(inventory.items);
+}
+
 char *bf_blob_temporary_path(const char *blobs)
 {
     return bf_format("%s/" TEMPORARY_PREFIX "%s", blobs, bf_random_hex(16).hex);

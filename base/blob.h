@@ -48,6 +48,9 @@ struct bf_stored_blob {
 typedef void bf_blob_visit(void *context, const struct bf_stored_blob *blob);
 int bf_blob_list(const char *blobs, bf_blob_visit *visit, void *context, struct bf_err *err);
 
+/* Removes the least recently used until the rest fit, but none that was used since that time. */
+void bf_blob_trim(const char *blobs, int64_t max_bytes, int64_t used_before);
+
 /* An unused path in the folder for a temporary file or tree, which bf_blob_list clears away if it
  * is still there after some hours. The caller frees it. */
 char *bf_blob_temporary_path(const char *blobs);

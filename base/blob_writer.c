@@ -7,6 +7,7 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,9 +33,9 @@ struct bf_blob_writer {
     struct bf_buffer batch;
     struct bf_hasher *hasher;
 
-    ZSTD_CCtx *zstd; /* these three are set from the first spill on */
+    ZSTD_CCtx *zstd; /* this and the file are there from the first spill on */
     int fd;
-    char *path;
+    char *path; /* NULL while the file has no name */
 
     /* libarchive leaks once its output has failed, so a failure is kept here and not told to it. */
     bool failed;
@@ -44,7 +45,11 @@ struct bf_blob_writer {
 
 static int start_file(struct bf_blob_writer *writer, bool is_small, struct bf_err *err)
 {
-    writer->fd = bf_blob_temporary(writer->blobs, &writer->path, err);
+    /* A file with no name goes with its process, so Ctrl-C in a long packing leaves nothing. */
+    if (!is_small && bf_make_folders(writer->blobs, 0700, err) == 0)
+        writer->fd = open(writer->blobs, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (writer->fd < 0)
+        writer->fd = bf_blob_temporary(writer->blobs, &writer->path, err);
     if (writer->fd < 0)
         return -1;
     writer->zstd = ZSTD_createCCtx();
@@ -223,6 +228,17 @@ int bf_blob_add_bytes(struct bf_blob_writer *writer, const char *name, mode_t mo
     return bf_blob_write(writer, bytes, length, err);
 }
 
+static int name_file(struct bf_blob_writer *writer, struct bf_err *err)
+{
+    if (writer->path != NULL)
+        return 0;
+    BF_FREE char *nameless = bf_format("/proc/self/fd/%d", writer->fd);
+    writer->path = bf_blob_temporary_path(writer->blobs);
+    if (linkat(AT_FDCWD, nameless, AT_FDCWD, writer->path, AT_SYMLINK_FOLLOW) < 0)
+        return bf_fail(err, errno, "cannot store a blob in %s", writer->blobs);
+    return 0;
+}
+
 int bf_blob_finish(struct bf_blob_writer *writer, struct bf_blob *out, struct bf_err *err)
 {
     if (check_file_complete(writer, err) < 0 ||
@@ -234,7 +250,7 @@ int bf_blob_finish(struct bf_blob_writer *writer, struct bf_blob *out, struct bf
     const char *name = writer->blob.name.hex;
     bool durable = writer->options.durable;
     if (writer->zstd != NULL || !bf_blob_reuse(writer->blobs, name, durable)) {
-        if (spill(writer, ZSTD_e_end, err) < 0)
+        if (spill(writer, ZSTD_e_end, err) < 0 || name_file(writer, err) < 0)
             return -1;
         BF_FREE char *path = BF_TAKE(writer->path);
         if (bf_blob_commit(writer->blobs, writer->fd, path, name, durable, err) < 0)

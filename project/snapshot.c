@@ -98,6 +98,7 @@ static void tell_omissions(const struct bf_walk *survey)
         [BF_OMIT_BY_RULE] = "excluded",
         [BF_OMIT_SPECIAL] = "being a socket, pipe or device",
         [BF_OMIT_STATE] = "of boxfleet's own state",
+        [BF_OMIT_OWN_PATCH] = "written by an earlier box",
         [BF_OMIT_BROKEN_HISTORY] = "leading to no git repository",
     };
     BF_BUFFER line = {0};

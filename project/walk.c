@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "guard/secrets.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 static void note(struct bf_walk *walk, const char *name, const struct stat *status)
@@ -76,6 +77,9 @@ static enum bf_omission omission_of(struct bf_walk_rules *rules, const char *nam
     const char *last = bf_path_name(name);
     if (bf_same(last, "node_modules") || bf_same(last, ".venv"))
         return BF_OMIT_DEPENDENCIES;
+    /* `box` writes these into the folder that it was started in, which is often the project. */
+    if (bf_starts_with(last, "box-2") && fnmatch("box-2*[0-9]-[0-9][0-9]*.patch", last, 0) == 0)
+        return BF_OMIT_OWN_PATCH;
     return bf_is_secret(name, is_folder) ? BF_OMIT_SECRET : BF_NOT_OMITTED;
 }
 

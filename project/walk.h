@@ -15,6 +15,7 @@ enum bf_omission {
     BF_OMIT_BY_RULE,
     BF_OMIT_SPECIAL,
     BF_OMIT_STATE,
+    BF_OMIT_OWN_PATCH,
     BF_OMIT_BROKEN_HISTORY,
     BF_OMISSION_COUNT
 };

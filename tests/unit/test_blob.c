@@ -125,6 +125,25 @@ static void only_the_named_blob_is_adopted(BF_UNUSED void **state)
     assert_int_equal(count, 1);
 }
 
+static void trimming_spares_what_was_used_last(BF_UNUSED void **state)
+{
+    BF_FREE char *bytes = noise(10000);
+    struct bf_blob blobs[3];
+    for (int i = 0; i < 3; i++) {
+        assert_done(bf_blob_from_bytes("blobs", "f", bytes, 9000 + i, NULL, &blobs[i], &err), err);
+        BF_FREE char *path = bf_blob_path("blobs", blobs[i].name.hex);
+        struct timespec times[] = {{.tv_sec = 10 + i}, {.tv_sec = 10 + i}};
+        assert_int_equal(utimensat(AT_FDCWD, path, times, 0), 0);
+    }
+    assert_true(bf_blob_touch("blobs", blobs[0].name.hex));
+    bf_blob_trim("blobs", 20000, INT64_MAX);
+    assert_false(bf_blob_exists("blobs", blobs[1].name.hex));
+    assert_int_equal(count_names("blobs"), 2);
+    bf_blob_trim("blobs", 0, 100000);
+    assert_true(bf_blob_exists("blobs", blobs[0].name.hex));
+    assert_int_equal(count_names("blobs"), 1);
+}
+
 struct raw_entry {
     const char *name;
     unsigned type;
@@ -257,6 +276,7 @@ int main(void)
         scratch_test(a_known_small_blob_is_not_written_again),
         scratch_test(damage_anywhere_is_found_and_the_blob_removed),
         scratch_test(only_the_named_blob_is_adopted),
+        scratch_test(trimming_spares_what_was_used_last),
         scratch_test(unpacking_stays_inside_its_folder),
         scratch_test(limits_hold_when_packing_and_unpacking),
         scratch_test(the_writer_refuses_bad_entries),

@@ -63,7 +63,7 @@ static void make_project(void)
 {
     assert_shell("mkdir -p app/a/node_modules/x app/.venv app/data app/empty; cd app; mkfifo pipe\n"
                  "touch .env .env.example a/B.Pem a/node_modules/x/y a/node_modules/z .venv/p "
-                 "secrets.py data/big data/small; ln -s /etc link",
+                 "secrets.py data/big data/small box-20260101-120000.patch; ln -s /etc link",
                  "");
 }
 
