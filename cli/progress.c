@@ -26,11 +26,28 @@ void bf_progress_clear(struct bf_progress *progress)
     progress->lines_drawn = 0;
 }
 
+/* Said at an arm's first trial, while most of the money is still unspent. */
+static void warn_of_no_tools(struct bf_progress *progress, const struct bf_trial *trial)
+{
+    if (!bf_trial_finished(trial) || !(trial->tokens.output > 0) ||
+        bf_strings_has(&progress->arms_answered, trial->arm))
+        return;
+    bf_strings_add(&progress->arms_answered, trial->arm);
+    if (trial->tool_calls > 0)
+        return;
+    bf_progress_clear(progress);
+    bf_log(BF_WARNING,
+           "the model of %s never called a tool in trial %s; check that it and its server support "
+           "tool calls",
+           trial->arm, trial->id);
+}
+
 void bf_progress_see(void *context, const struct bf_trial *trial)
 {
     struct bf_progress *progress = context;
     bool news =
         bf_run_tally_add(&progress->tally, trial) && progress->started && bf_trial_finished(trial);
+    warn_of_no_tools(progress, trial);
     /* The block counts passes and failures; an error deserves a line that stays. */
     if (!news || (is_live() && trial->outcome != BF_ERRORED))
         return;
@@ -127,5 +144,6 @@ void bf_progress_free(struct bf_progress *progress)
 {
     bf_progress_clear(progress);
     bf_run_tally_free(&progress->tally);
+    bf_strings_free(&progress->arms_answered);
     free(progress->waiting);
 }

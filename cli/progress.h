@@ -11,7 +11,8 @@ struct bf_progress {
     size_t finished_at_start;
     int64_t start_ms;
     int lines_drawn;
-    char *waiting; /* as last told in a plain line */
+    struct bf_strings arms_answered; /* whose model has answered in a finished trial */
+    char *waiting;                   /* as last told in a plain line */
 };
 
 /* A bf_trial_visit. */

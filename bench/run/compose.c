@@ -1,5 +1,7 @@
 #include "bench/run/compose.h"
 
+#include "base/text.h"
+
 /* Below the ports that the kernel hands out, and apart from those that servers usually take. */
 enum { FIRST_ROUTE_PORT = 29461 };
 
@@ -87,6 +89,20 @@ struct bf_route *bf_compose_route(struct bf_template *template, struct bf_step *
     return route;
 }
 
+/* A loopback address on the list means the worker's, so it must reach the proxy; a name for
+ * loopback works only beside such an address. */
+static const char *hosts_in_the_box(const struct bf_strings *hosts)
+{
+    bool address = false, name = false;
+    for (size_t i = 0; i < hosts->count; i++) {
+        address |= bf_starts_with(hosts->items[i], "127.");
+        name |= bf_starts_with(hosts->items[i], "localhost");
+    }
+    if (!address)
+        return "127.0.0.1,localhost";
+    return name ? "" : "localhost";
+}
+
 void bf_compose_proxy(struct bf_template *template, struct bf_step *step,
                       const struct bf_strings *hosts)
 {
@@ -99,6 +115,6 @@ void bf_compose_proxy(struct bf_template *template, struct bf_step *step,
     BF_FREE char *url = bf_format("http://127.0.0.1:%d", (int)route->port);
     for (size_t i = 0; i < BF_COUNT(variables); i++)
         bf_compose_set(&step->env, variables[i], url);
-    bf_compose_set(&step->env, "no_proxy", "127.0.0.1,localhost");
-    bf_compose_set(&step->env, "NO_PROXY", "127.0.0.1,localhost");
+    bf_compose_set(&step->env, "no_proxy", hosts_in_the_box(hosts));
+    bf_compose_set(&step->env, "NO_PROXY", hosts_in_the_box(hosts));
 }

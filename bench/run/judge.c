@@ -123,16 +123,25 @@ static double cost_of(const struct bf_traffic *traffic)
     return traffic->requests > 0 ? traffic->cost_usd : 0;
 }
 
+/* Once there are requests, the sums are of what is known of them, and unknown if nothing is. */
 static void add_traffic(const struct bf_traffic *traffic, struct bf_trial *trial)
 {
-    trial->cost_usd = (isnan(trial->requests) ? 0 : trial->cost_usd) + cost_of(traffic);
+    if (trial->requests > 0 && traffic->requests == 0)
+        return;
+    if (trial->requests == 0) {
+        trial->cost_usd = NAN;
+        trial->tokens = (struct bf_tokens){NAN, NAN, NAN, NAN};
+    }
+    add_known(&trial->cost_usd, cost_of(traffic));
     add_known(&trial->requests, (double)traffic->requests);
     add_known(&trial->unmetered_requests, (double)traffic->unmetered);
     add_known(&trial->tool_calls, (double)traffic->tool_calls);
-    add_known(&trial->tokens.input, (double)traffic->input);
-    add_known(&trial->tokens.cached, (double)traffic->cached);
-    add_known(&trial->tokens.cache_write, (double)traffic->cache_write);
-    add_known(&trial->tokens.output, (double)traffic->output);
+    if (traffic->unmetered == 0 || traffic->input > 0) {
+        add_known(&trial->tokens.input, (double)traffic->input);
+        add_known(&trial->tokens.cached, (double)traffic->cached);
+        add_known(&trial->tokens.cache_write, (double)traffic->cache_write);
+        add_known(&trial->tokens.output, (double)traffic->output);
+    }
     if (traffic->effort != NULL)
         bf_replace(&trial->effort, traffic->effort);
 }

@@ -80,6 +80,13 @@ def test_usage_that_the_gateway_asked_for_is_not_shown_to_the_harness(gateway):
     assert "prompt_tokens" in asked
 
 
+def test_a_stream_with_the_wrong_label_is_metered_and_paid_for_once(gateway):
+    with always(stream_type="text/plain") as provider:
+        box = gateway.model_box(provider.url)
+        assert box.post(stream=True)[0] == 200
+        assert tokens(box.close()) == provider.tokens() == USAGE
+
+
 def test_a_stream_is_passed_on_as_it_arrives_and_cut_when_its_route_closes(gateway):
     gate = threading.Event()
     with always(gate=gate) as provider:

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import signal
 import subprocess
 import threading
 import time
@@ -130,7 +132,7 @@ def test_only_the_providers_own_trouble_is_retried(boxfleet):
         "forbidden": ("fail", None, 1),
         "silent": ("error", "harness", 1),
     }
-    assert trials["broken"]["cost_usd"] is None
+    assert trials["broken"]["cost_usd"] is trials["broken"]["tokens"]["input"] is None
     assert trials["once"]["tokens"] == USAGE
     assert trials["once"]["cost_usd"] == pytest.approx(REPLY_COST)
     assert [line["outcome"] for line in request_log(boxfleet, trials["forbidden"])] == ["refused"]
@@ -144,7 +146,7 @@ def test_a_wait_for_the_provider_is_not_the_agents_time(boxfleet):
     [trial] = json.loads(done.stdout)["trials"]
     assert fields(trial, "outcome", "agent_end", "attempts") == ("pass", "exited", 1)
     assert trial["tokens"] == USAGE and trial["cost_usd"] is None
-    assert "tool" in done.stderr  # the warning of an arm that never calls one
+    assert "never called a tool" in done.stderr
 
 
 def test_a_provider_that_stays_down_is_an_error(boxfleet):
@@ -207,6 +209,27 @@ def test_one_endless_agent_cannot_pass_the_runs_cap(boxfleet):
     assert len(provider.requests) == 10
 
 
+def test_totals_and_caps_outlast_a_killed_worker(boxfleet):
+    gate = threading.Event()
+    with Provider(script=lambda r: Reply(gate=gate if r.number == 2 else None)) as provider:
+        words = arguments(boxfleet, provider, {"a": f"{SOLVE}; while :; do ask; done"})
+        caps = ["--max-cost", 1, "--max-requests", 2, "--max-trial-cost", 2.5 * REPLY_COST]
+        run = boxfleet.start("run", *words, *PRICE, *caps, "--json")
+
+        def saved():
+            return [json.loads(path.read_text()) for path in boxfleet.home.rglob("totals.json")]
+
+        wait_until(lambda: len(provider.requests) == 2, "the second request")
+        wait_until(lambda: saved() and saved()[0]["traffic"]["requests"] == 2, "its record")
+        [worker] = boxfleet.daemons("worker")
+        os.kill(worker, signal.SIGKILL)
+        [trial] = json.loads(run.communicate(timeout=300)[0])["trials"]
+        gate.set()
+    assert fields(trial, "outcome", "agent_end", "attempts") == ("pass", "budget", 1)
+    assert trial["unmetered_requests"] == 1 and len(provider.requests) == 4
+    assert trial["cost_usd"] == pytest.approx(3 * REPLY_COST)
+
+
 def test_max_requests_holds_across_boxes(boxfleet):
     def slow(_):
         time.sleep(0.3)
@@ -223,7 +246,8 @@ def test_max_requests_holds_across_boxes(boxfleet):
 def test_allowed_hosts_are_the_only_way_out(boxfleet):
     with Provider() as provider, Provider() as allowed, Provider() as other:
         # BusyBox's wget ignores no_proxy, so the third shows that the model is reached either way.
-        agent = f"""set -e; wget -O- {allowed.url}; wget -O- {other.url} && exit
+        agent = f"""set -e; [ $no_proxy = localhost ]
+            wget -O- {allowed.url}; wget -O- {other.url} && exit
             wget -O- $BOXFLEET_BASE_URL/files 2>&1 | grep 404; unset http_proxy; ask; {SOLVE}"""
         words = arguments(boxfleet, provider, {"a": agent})
         [trial] = boxfleet.run(*words, "--allow", f"127.0.0.1:{allowed.port}").values()

@@ -55,7 +55,15 @@ def task_on(boxfleet, image, **config):
         ("codex", "openai/gpt-6-sol", False, "agent", "rollout-*.jsonl"),
         ("claude-code", "anthropic/scripted", True, "root", "*.jsonl"),
         ("dsh", "deepseek/scripted", True, "agent", "session*.zstd"),
-        ("mini-swe-agent", "deepseek/scripted", False, "agent", "trajectory.json"),
+        # Making its kit takes two minutes of CPU.
+        pytest.param(
+            "mini-swe-agent",
+            "deepseek/scripted",
+            False,
+            "agent",
+            "traj*.json",
+            marks=pytest.mark.slow,
+        ),
         pytest.param(
             "codex", "deepseek/scripted", True, "root", "rollout-*.jsonl", marks=pytest.mark.slow
         ),
@@ -71,7 +79,9 @@ def test_solves_a_task(with_kits, glibc_image, harness, model, glibc, user, own_
     with Provider(["ls", f"{OFFLINE} && {SOLVE}"], key="the-real-key") as provider:
         options = ["--model", model, "--base-url", provider.url, "--effort", "high"]
         options += ["--max-trial-requests", 10, "--retries", 0]
-        trials = boxfleet.run(task, "--harness", harness, *options, env=key, code=None, timeout=1200)
+        trials = boxfleet.run(
+            task, "--harness", harness, *options, env=key, code=None, timeout=1200
+        )
     [trial] = trials.values()
     output = boxfleet("logs", trial["id"], "--agent", code=None).stdout
     ending = (trial["outcome"], trial["agent_end"], trial["agent_exit_code"])
@@ -90,7 +100,8 @@ def test_a_kit_that_cannot_run_on_the_image_is_named_and_costs_nothing(with_kits
         done = with_kits("run", *words, code=1, timeout=1200)
     [trial] = json.loads(done.stdout)["trials"]
     assert (trial["outcome"], trial["reason"]) == ("error", "harness")
-    assert "glibc" in done.stderr and provider.requests == []
+    assert "cannot run on this image" in done.stderr and provider.requests == []
+    assert "glibc" in with_kits("logs", trial["id"]).stdout
 
 
 def make_wheel(folder, version):
@@ -98,8 +109,12 @@ def make_wheel(folder, version):
     with zipfile.ZipFile(folder / f"own_agent-{version}-py3-none-any.whl", "w") as wheel:
         wheel.writestr("own_agent/run.sh", f"[ {version} = 2.0 ] && {SOLVE}")
         wheel.writestr("own_agent/manual.txt", "not needed")
-        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: own-agent\nVersion: {version}\n")
-        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(
+            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: own-agent\nVersion: {version}\n"
+        )
+        wheel.writestr(
+            f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+        )
         wheel.writestr(f"{info}/RECORD", "")
 
 

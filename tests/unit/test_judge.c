@@ -159,15 +159,23 @@ static void all_attempts_are_paid_for_and_earlier_grades_are_kept(BF_UNUSED void
     assert_string_equal(grades, "[{\"outcome\":\"fail\",\"reason\":null,\"reward\":0}]");
 }
 
-static void one_unknown_cost_makes_the_sum_unknown(BF_UNUSED void **state)
+static void what_is_not_known_is_left_out_and_is_never_zero(BF_UNUSED void **state)
 {
-    HISTORY history = {0};
-    add_job(&history, "{'calls_model':true}", BF_JOB_DONE,
-            RESULTS(BOX("", FAULT("provider") SPENT(null)),
-                    BOX(AGENT "," VERIFIED, REWARD("1") SPENT(3))));
+    const char *unmetered = BOX("", FAULT("provider") ",'traffic':{'requests':1,'unmetered':1}");
+    const char *unstarted = BOX("", FAULT("image"));
+    HISTORY partly = {0};
+    add_job(&partly, "{'calls_model':true}", BF_JOB_DONE,
+            RESULTS(unmetered, BOX(AGENT "," VERIFIED, REWARD("1") SPENT(3))));
     BF_TRIAL trial = {0};
-    bf_judge(&history, open_run, &trial);
-    assert_true(isnan(trial.cost_usd));
+    bf_judge(&partly, open_run, &trial);
+    assert_near(trial.cost_usd, 3, 0);
+    assert_near(trial.unmetered_requests, 1, 0);
+
+    HISTORY wholly = {0};
+    add_job(&wholly, "{'calls_model':true}", BF_JOB_DONE, RESULTS(unstarted, unmetered, unstarted));
+    BF_TRIAL unknown = {0};
+    bf_judge(&wholly, open_run, &unknown);
+    assert_true(isnan(unknown.cost_usd) && isnan(unknown.tokens.input));
 }
 
 static void the_reward_is_the_text_or_else_the_key(BF_UNUSED void **state)
@@ -212,7 +220,7 @@ int main(void)
         cmocka_unit_test(a_separate_verifier_is_judged_by_its_own_box),
         cmocka_unit_test(what_did_not_finish_in_a_stopped_run_is_cancelled),
         cmocka_unit_test(all_attempts_are_paid_for_and_earlier_grades_are_kept),
-        cmocka_unit_test(one_unknown_cost_makes_the_sum_unknown),
+        cmocka_unit_test(what_is_not_known_is_left_out_and_is_never_zero),
         cmocka_unit_test(the_reward_is_the_text_or_else_the_key),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -234,8 +234,9 @@ int bf_inspect_request(enum bf_api api, const char *model, struct bf_buffer *bod
 
     (void)snprintf(out->effort, sizeof out->effort, "%s", effort_of(request));
     const cJSON *options = bf_json_get(request, "stream_options");
-    out->usage_added = api == BF_API_CHAT && bf_json_flag(request, "stream") &&
-                       !bf_json_flag(options, "include_usage");
+    out->wants_stream = bf_json_flag(request, "stream");
+    out->usage_added =
+        api == BF_API_CHAT && out->wants_stream && !bf_json_flag(options, "include_usage");
     if (out->usage_added)
         ask_for_usage(body, masked, options);
     return 0;

@@ -14,6 +14,7 @@ struct bf_model_path {
 const struct bf_model_path *bf_model_path_find(const char *path);
 
 struct bf_inspection {
+    bool wants_stream;
     bool usage_added; /* the harness did not ask for the stream's usage, so the gateway did */
     char effort[32];
 };

@@ -137,7 +137,12 @@ static void on_headers(void *context, const struct bf_http_reply *reply)
     if (exchange->checking)
         return;
     bf_replace(&exchange->content_type, type);
-    exchange->is_stream = type != NULL && strcasestr(type, "text/event-stream") != NULL;
+    /* Some servers label a stream as plain text, and some answer a stream's request in one piece.
+     */
+    type = type != NULL ? type : "";
+    exchange->is_stream = strcasestr(type, "event-stream") != NULL ||
+                          (exchange->inspection.wants_stream && strcasestr(type, "json") == NULL &&
+                           strcasestr(type, "html") == NULL);
 }
 
 static void on_data(void *context, const char *bytes, size_t length)
@@ -175,7 +180,8 @@ static void end_stream(struct bf_exchange *exchange, const struct bf_err *err)
 {
     struct bf_session *session = exchange->port->session;
     const cJSON *error = exchange->reading.error;
-    bool whole = exchange->reading.ended && (err == NULL || exchange->reading.metered);
+    /* Any two of its three signs make a stream whole. */
+    bool whole = exchange->reading.ended + exchange->reading.metered + (err == NULL) >= 2;
     if (exchange->request != NULL)
         bf_answer_end(BF_TAKE(exchange->request), whole || err == NULL);
     if (whole && error == NULL) {

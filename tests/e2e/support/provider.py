@@ -35,6 +35,7 @@ class Reply:
     error: dict | None = None
     headers: dict = field(default_factory=dict)
     usage: dict | None = field(default_factory=lambda: dict(USAGE))
+    stream_type: str = "text/event-stream"
     pieces: int = 1  # the text is streamed this many times
     pace: float = 0  # seconds between two events
     gate: threading.Event | None = None  # after the first event, or before a plain reply
@@ -258,7 +259,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.close_connection |= reply.broken
 
     def _send_stream(self, events, reply, api):
-        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Content-Type", reply.stream_type)
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         for index, event in enumerate(events):
