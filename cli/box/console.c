@@ -33,7 +33,8 @@ struct bridge {
 
 struct bf_console bf_console_for(bool terminal)
 {
-    return (struct bf_console){.terminal = terminal, .input = terminal || !isatty(STDIN_FILENO)};
+    bool piped = !isatty(STDIN_FILENO) && errno != EBADF;
+    return (struct bf_console){.terminal = terminal, .input = terminal || piped};
 }
 
 static struct winsize terminal_size(void)

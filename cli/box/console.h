@@ -19,7 +19,7 @@ struct bf_console {
 };
 
 /* Passes stdin on if it is piped or `terminal` is set, so that a background job is never stopped.
- */
+ * Call it before anything is opened, which could take the place of a closed stdin. */
 struct bf_console bf_console_for(bool terminal);
 /* Sets the request's terminal, size and input. */
 void bf_console_describe(const struct bf_console *console, struct bf_stream_request *request);

@@ -122,12 +122,12 @@ static int run(const struct bf_arguments *arguments, struct bf_err *err)
     if (bf_box_request_read(arguments, &request, err) < 0 ||
         check_patch_folder(patch_folder(arguments), err) < 0)
         return -1;
-    BF_CLIENT *client = bf_client_open(arguments, BF_CLIENT_RUNS_HERE, err);
-    BF_BOX_SESSION session = {
-        .client = client, .console = bf_console_for(bf_arguments_has(arguments, "interactive"))};
-    session.console.quiet_stdout = bf_cli_wants_json(arguments);
+    struct bf_console console = bf_console_for(bf_arguments_has(arguments, "interactive"));
+    console.quiet_stdout = bf_cli_wants_json(arguments);
     /* A harness has its prompt, and some would wait for more on an open pipe. */
-    session.console.input &= request.manifest.arm_count == 0 || session.console.terminal;
+    console.input &= request.manifest.arm_count == 0 || console.terminal;
+    BF_CLIENT *client = bf_client_open(arguments, BF_CLIENT_RUNS_HERE, err);
+    BF_BOX_SESSION session = {.client = client, .console = console};
     if (client == NULL || bf_box_request_prepare(&request, arguments, &session, err) < 0)
         return bf_console_failure(err);
 

@@ -73,6 +73,7 @@ static cJSON *secrets_for(const struct bf_task *task, struct bf_err *err)
 
 static int run(const struct bf_arguments *arguments, struct bf_err *err)
 {
+    struct bf_console console = bf_console_for(isatty(STDIN_FILENO));
     BF_CLIENT *client = bf_client_open(arguments, BF_CLIENT_RUNS, err);
     BF_TRIAL trial = {0};
     BF_FREE char *run_name = NULL;
@@ -91,7 +92,7 @@ static int run(const struct bf_arguments *arguments, struct bf_err *err)
             "the trial has not finished; `boxfleet exec %s -- COMMAND` looks into a running one",
             trial.id);
 
-    BF_BOX_SESSION session = {.client = client, .console = bf_console_for(isatty(STDIN_FILENO))};
+    BF_BOX_SESSION session = {.client = client, .console = console};
     session.submission.secrets = secrets_for(task, err);
     if (session.submission.secrets == NULL)
         return -1;

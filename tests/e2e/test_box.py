@@ -13,6 +13,7 @@ import threading
 import pytest
 from support import images
 from support.common import wait_until, write_files
+from support.fleet import Fleet
 from support.provider import Provider
 from support.tasks import make_harness
 from support.terminal import Terminal
@@ -240,3 +241,15 @@ def test_failures_are_told_apart(box):
 def test_wrong_use_is_refused_before_anything_starts(boxfleet, tmp_path, options, named):
     assert named in Box(boxfleet, tmp_path)("true", *options, code=2).stderr
     assert not boxfleet.home.exists()
+
+
+def test_on_a_fleet_only_read_only_folders_can_be_mounted(boxfleet, tmp_path):
+    fleet = Fleet(boxfleet)
+    fleet.add_worker("far", "--cpus", "1", "--memory", "1g")
+    box = Box(boxfleet, tmp_path)
+    data = write_files(tmp_path / "data", {"in": "travelled\n"})
+    there = ["--scheduler", fleet.url]
+    assert ":ro" in box("true", *there, "--mount", f"{data}:/data", code=2).stderr
+    done = box("cat /data/in - | tee new", *there, "--mount", f"{data}:/data:ro", input="piped\n")
+    assert done.stdout == "travelled\npiped\n"
+    assert "+travelled\n+piped\n" in box.patches()[0].read_text()

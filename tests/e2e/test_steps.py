@@ -1,5 +1,6 @@
 """The init and the steps, in real boxes. Each job holds many steps, since a box is the cost."""
 
+import contextlib
 import os
 import signal
 import time
@@ -270,6 +271,18 @@ def test_the_image_keeps_its_user_entrypoint_and_symlinks(jobs, serving_image):
     assert job.log("look") == "agent\nagent\nsleep 1009\n"
 
 
+@contextlib.contextmanager
+def worker_away(boxfleet):
+    """Kills the worker, and keeps the local scheduler from starting the next meanwhile."""
+    [scheduler], [worker] = boxfleet.daemons("scheduler"), boxfleet.daemons("worker")
+    os.kill(scheduler, signal.SIGSTOP)
+    try:
+        os.kill(worker, signal.SIGKILL)
+        yield
+    finally:
+        os.kill(scheduler, signal.SIGCONT)
+
+
 def test_a_restarted_worker_loses_no_output_and_starts_no_step_twice(boxfleet):
     jobs = Jobs(boxfleet)
     count = "seq 100000; touch /tmp/counted"
@@ -284,13 +297,9 @@ def test_a_restarted_worker_loses_no_output_and_starts_no_step_twice(boxfleet):
     with job.stream("log", step="long") as log:
         log.await_output(b"ready")
     [container] = boxfleet.containers()
-    [worker] = boxfleet.daemons("worker")
-    os.kill(worker, signal.SIGSTOP)  # so that the step ends with no worker to hear of it
-    try:
+    with worker_away(boxfleet):
         docker("exec", container, "touch", "/tmp/go")
         wait_until(lambda: "counted" in docker("exec", container, "ls", "/tmp"), "the step to end")
-    finally:
-        os.kill(worker, signal.SIGKILL)
     job.wait()
     assert job.log("long") == "ready\n" + "".join(f"{n}\n" for n in range(1, 100001))
     assert job.log("starts") == ".\n.\n"
@@ -310,16 +319,25 @@ def test_calls_wait_for_a_worker_that_is_away_and_the_wait_is_not_the_steps(boxf
         with job.stream("log", step="agent") as log:
             log.await_output(b"ready")
         [container] = boxfleet.containers()
-        [scheduler], [worker] = boxfleet.daemons("scheduler"), boxfleet.daemons("worker")
-        os.kill(scheduler, signal.SIGSTOP)  # or it would start another worker at once
-        try:
-            os.kill(worker, signal.SIGKILL)
+        with worker_away(boxfleet):
             docker("exec", container, "touch", "/tmp/go")
             wait_until(lambda: "calling" in docker("exec", container, "ls", "/tmp"), "the call")
             time.sleep(away)
-        finally:
-            os.kill(scheduler, signal.SIGCONT)
         job.wait()
     assert "Done." in job.log("agent") and len(provider.requests) == 1
     times = [datetime.fromisoformat(job.result[key]) for key in ["started_at", "finished_at"]]
     assert (times[1] - times[0]).total_seconds() - job.steps["agent"]["seconds"] > away - 1
+
+
+def test_a_step_stops_at_its_deadline_with_no_worker(boxfleet):
+    step = run("late", "echo ready; sleep 1011", timeout_seconds=5)
+    job = Jobs(boxfleet).start(step, run("next", "echo next"))
+    with job.stream("log", step="late") as log:
+        log.await_output(b"ready")
+    with worker_away(boxfleet):
+        for container in boxfleet.containers():  # on a slow machine it may be over already
+            wait_until(
+                lambda box=container: "sleep" not in docker("top", box, check=False), "the kill"
+            )
+    job.wait()
+    assert (job.steps["late"]["end"], job.log("next")) == ("timeout", "next\n")

@@ -5,12 +5,14 @@ import io
 import json
 import os
 import random
+import re
 import select
 import signal
 import tarfile
+import time
 
 import pytest
-from support.common import wait_until
+from support.common import docker, wait_until
 from support.jobs import Jobs, read_tar
 from support.tasks import make_harness, make_task
 
@@ -97,14 +99,20 @@ def test_a_patch_can_be_taken_again_and_again(box):
 
 def test_a_paused_box_stops_its_processes_and_deadlines(box):
     tick = "echo up; until [ -e /tmp/woken ]; do sleep 0.05; done"
-    with box.stream("exec", command=["sh", "-c", tick], timeout_seconds=30) as ticking:
+    began = time.monotonic()
+    with box.stream("exec", command=["sh", "-c", tick]) as ticking:
         ticking.await_output(b"up")
         box.ask("pause")
         assert box.sh("true")["error"] == "paused"
+        states = ["-eo", "pid,stat,args"]
+        [container] = box.jobs.boxfleet.containers()
+        wait_until(
+            lambda: re.search(r" Ts +sh -c echo up", docker("top", container, *states)), "a stop"
+        )
         box.ask("put", b"", path="/tmp/woken")
         assert not select.select([ticking.connection], [], [], 1)[0]
         box.ask("resume")
-        assert ticking.finish()["end"] == "exited"
+        assert ticking.finish()["seconds"] < time.monotonic() - began - 0.5
 
 
 def test_a_key_runs_a_command_once_through_a_lost_client_and_worker(box, module_boxfleet):
