@@ -7,7 +7,8 @@ install:
 
 probe: '"$BOXFLEET_KIT/codex_cli_bin/bin/codex" --version'
 interactive: |
-  exec "$BOXFLEET_KIT/codex_cli_bin/bin/codex" --dangerously-bypass-approvals-and-sandbox "$@"
+  exec "$BOXFLEET_KIT/codex_cli_bin/bin/codex" --no-daemon \
+    --dangerously-bypass-approvals-and-sandbox "$@"
 
 command: |
   # Under /tmp, Codex would not make its apply_patch command.
