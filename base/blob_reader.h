@@ -35,7 +35,7 @@ struct bf_blob_reader;
 #define BF_BLOB_READER BF_AUTO(bf_blob_reader_drop) struct bf_blob_reader
 struct bf_blob_reader *bf_blob_open(const char *blobs, const char *blob, struct bf_err *err);
 /* Takes a pointer to NULL. */
-void bf_blob_reader_drop(struct bf_blob_reader **reader);
+void bf_blob_reader_drop(struct bf_blob_reader **slot);
 
 /* Returns 1 with the next entry, whose strings live until the next call; 0 at the end; or -1. */
 int bf_blob_next(struct bf_blob_reader *reader, struct bf_entry *entry, struct bf_err *err);

@@ -33,7 +33,7 @@ struct bf_blob_writer;
 #define BF_BLOB_WRITER BF_AUTO(bf_blob_writer_drop) struct bf_blob_writer
 struct bf_blob_writer *bf_blob_writer_new(const char *blobs, const struct bf_blob_options *options);
 /* Frees it, finished or not. Takes a pointer to NULL. */
-void bf_blob_writer_drop(struct bf_blob_writer **writer);
+void bf_blob_writer_drop(struct bf_blob_writer **slot);
 
 /* Starts an entry, which may be untrusted: a bad one fails with BF_EINPUT. A file's contents follow
  * through bf_blob_write, and must come to exactly its size. */

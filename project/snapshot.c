@@ -10,8 +10,10 @@
 #include "base/version.h"
 #include "project/walk.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <time.h>
 
 #define DEFAULT_MAX_BYTES (4 * BF_GIB)
@@ -134,14 +136,24 @@ static bool recall(const char *path, const char *fingerprint, const char *blobs,
     return false;
 }
 
-/* A memo that is lost or torn only costs a packing. */
-static void remember(const char *path, const struct memo *memo)
+/* Commands that start together on one project wait here while the first packs it. Like a memo that
+ * is lost or torn, a lock that cannot be had only costs a packing. */
+static int lock_memo(const char *path)
 {
     BF_FREE char *folder = bf_path_parent(path);
+    struct bf_err ignored;
+    bf_make_folders(folder, 0700, &ignored);
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd >= 0)
+        flock(fd, LOCK_EX);
+    return fd;
+}
+
+static void remember(const char *path, const struct memo *memo)
+{
     BF_FREE char *text = bf_record_print(&memo_shape, memo);
     struct bf_err ignored;
-    if (bf_make_folders(folder, 0700, &ignored) == 0)
-        bf_file_write(path, text, strlen(text), 0600, &ignored);
+    bf_file_write(path, text, strlen(text), 0600, &ignored);
 }
 
 static int pack(const struct bf_walk *survey, const char *blobs, struct memo *memo,
@@ -193,6 +205,7 @@ int bf_snapshot_take(const struct bf_snapshot_request *request, struct bf_blob *
     struct bf_digest fingerprint = bf_hasher_finish(BF_TAKE(survey.fingerprint));
     BF_FREE char *memo_path = bf_format("%s/snapshots/%.*s.json", request->home, MEMO_SLOTS_HEX,
                                         bf_sha256(folder, strlen(folder)).hex);
+    BF_CLOSE BF_UNUSED int lock = lock_memo(memo_path);
     BF_AUTO(free_memo) struct memo memo = {0};
     if (!recall(memo_path, fingerprint.hex, request->blobs, &memo)) {
         if (pack(&survey, request->blobs, &memo, err) < 0)

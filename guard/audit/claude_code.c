@@ -161,6 +161,7 @@ static void read_settings(struct bf_harness_settings *settings)
     bf_settings_files_free(files, FILE_COUNT);
 }
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): long strings are wrapped
 const struct bf_audited_harness bf_audited_claude_code = {
     .name = "claude-code",
     .read = read_settings,
@@ -183,3 +184,4 @@ const struct bf_audited_harness bf_audited_claude_code = {
                 "in .claude/settings.json, add \"Read(./FILE)\" to permissions.deny for each",
         },
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)

@@ -245,6 +245,7 @@ static void read_settings(struct bf_harness_settings *settings)
     bf_settings_files_free(&codex.requirements, 1);
 }
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): long strings are wrapped
 const struct bf_audited_harness bf_audited_codex = {
     .name = "codex",
     .read = read_settings,
@@ -267,3 +268,4 @@ const struct bf_audited_harness bf_audited_codex = {
                 "[permissions.NAME.filesystem.\":workspace_roots\"]",
         },
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)

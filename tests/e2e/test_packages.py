@@ -158,6 +158,18 @@ def test_real_pip_in_a_box(boxfleet, index, debian_image):
     assert "reqeusts.py" not in output and "hunter2" not in output
 
 
+def test_a_trial_logs_what_it_was_refused(boxfleet, index, tiny_image):
+    agent = 'name: asks\ncommand: wget -q "${PIP_INDEX_URL}brand-new/"\n'
+    write_files(boxfleet.folder, {"app/README": "", "agent.yaml": agent})
+    task = ["--project", "app", "--prompt", "ask", "--verify", "true", "--image", tiny_image]
+    env = {"PIP_INDEX_URL": with_login(index.pypi)}
+    (trial,) = boxfleet.run(
+        *task, "--harness", "./agent.yaml", "--packages", "pypi", env=env
+    ).values()
+    log = boxfleet("logs", trial["id"], "--requests").stdout
+    assert "brand-new" in log and "3 days old" in log and "hunter2" not in log
+
+
 NPM_SCRIPT = """npm install sound-one new-but-allowed
     node -p '"it is " + require("@acme/sound")'
     npm install brand-new"""

@@ -16,10 +16,10 @@ PIPELINE = (
 
 def pack(boxfleet, project):
     """Returns the command's peak resident bytes."""
-    child = boxfleet.start("prepare", "--project", project, stdout=subprocess.DEVNULL, stderr=None)
+    child = boxfleet.start("prepare", "--project", project, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
-    assert child.returncode == 0
+    assert child.returncode == 0, child.stderr.read()
     return usage.ru_maxrss * 1024
 
 

@@ -75,7 +75,7 @@ def debian():
 
 
 def node():
-    """Debian's Node.js and npm with a shell, only unpacked, which is much quicker than installed."""
+    """Debian's Node.js and npm with a shell, unpacked but not installed, which saves time."""
     with cache_lock("node"), tempfile.TemporaryDirectory() as folder:
         if not has_image(NODE):
             tarball = Path(folder, "root.tar")
