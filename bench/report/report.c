@@ -82,7 +82,8 @@ static int add_run(struct bf_report *report, const struct bf_manifest *manifest,
     run->origin = bf_strdup(origin);
     run->state = bf_strdup(bf_json_text(status, "state"));
     run->reason = bf_strdup(bf_json_text(status, "reason"));
-    run->overrides = cJSON_Duplicate(settings->overrides, true);
+    if (cJSON_IsObject(settings->overrides))
+        run->overrides = cJSON_Duplicate(settings->overrides, true);
     run->imported = manifest->imported != NULL;
     run->baseline = baseline;
     run->may_stop_early = settings->stop_when_decided && manifest->arm_count == 2;

@@ -6,6 +6,7 @@
 #include "bench/web/view.h"
 
 #include <math.h>
+#include <time.h>
 
 enum { REST_FACTOR = 50, RUNNING_SHOWN = 60, LATEST_SHOWN = 12 };
 
@@ -105,6 +106,13 @@ static bool is_fresh(const struct bf_run_digest *digest, const struct bf_run_sta
            bf_monotonic_ms() < digest->rests_until_ms;
 }
 
+static double thread_cpu_ms(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * 1e3 + used.tv_nsec / 1e6;
+}
+
 int bf_run_digest_refresh(struct bf_run_digest *digest, const struct bf_archive *archive,
                           const char *run, struct bf_err *err)
 {
@@ -113,10 +121,9 @@ int bf_run_digest_refresh(struct bf_run_digest *digest, const struct bf_archive 
         return -1;
     if (digest->summary != NULL && is_fresh(digest, &ledger.status))
         return 0;
-    int64_t start = bf_monotonic_ms();
+    double start = thread_cpu_ms();
     int status = read_run(digest, &ledger, err);
-    int64_t finish = bf_monotonic_ms();
-    digest->rests_until_ms = finish + REST_FACTOR * (finish - start);
+    digest->rests_until_ms = bf_monotonic_ms() + REST_FACTOR * (thread_cpu_ms() - start);
     return status;
 }
 

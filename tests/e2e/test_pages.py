@@ -77,15 +77,11 @@ def test_a_cell_opens_its_trials_and_they_stay_text(module_boxfleet, browser, re
         assert page.requested == [page.url]
 
 
-def test_predictions_and_a_rerun_come_from_the_same_run(module_boxfleet, real_run):
+def test_predictions_hold_the_patches(module_boxfleet, real_run):
     text = module_boxfleet("export", real_run, "--format", "swebench", "--out", "-").stdout
     lines = {line["model_name_or_path"]: line for line in map(json.loads, text.splitlines())}
     assert lines["nop"] == {"instance_id": "<b>one", "model_name_or_path": "nop", "model_patch": ""}
     assert lines["good"]["model_patch"] == module_boxfleet("patch", "real/<b>one/good/1").stdout
-    assert (
-        "OPENAI_API_KEY"
-        in module_boxfleet("rerun", real_run, code=2, env={"OPENAI_API_KEY": ""}).stderr
-    )
 
 
 def test_the_real_arms_are_drawn_as_computed_and_work_by_keyboard(module_boxfleet, browser):
@@ -166,7 +162,7 @@ def press(page, label):
 
 
 def test_a_running_run_is_followed_cancelled_resumed_and_drained(boxfleet, browser):
-    make_task(boxfleet.folder / "task")
+    make_task(boxfleet.folder / "task", agent={"timeout_sec": 900})
     command = "seq 1 60000; n=0; while :; do n=$((n+1)); echo tick $n $WORD; sleep 0.5; done"
     ticker = make_harness(boxfleet.folder, "ticker", command)
     options = ["--repeats", 2, "--parallel", 1, "--env", "WORD", "--name", "live", "--detach"]

@@ -1,11 +1,13 @@
-"""report, plan, import and export, on results that need no box."""
+"""report, plan, import and export, mostly on results that need no box."""
 
 import csv
 import json
+import shutil
 
 import pytest
 from support.common import shared
 from support.results import import_counts, import_rows
+from support.tasks import make_task
 
 HOSTILE = ["=HYPERLINK(1)", "<img src=x>|**b**", "\x1b[2Jwipe", "@team [a](http://x)"]
 
@@ -136,3 +138,12 @@ def test_a_run_with_no_finished_trial_has_no_score(module_boxfleet):
     import_rows(module_boxfleet, "empty", "arm,task,outcome", [("a", "t", "cancelled")])
     text = module_boxfleet("report", "empty", "--json", code=1).stdout
     assert json.loads(text, parse_constant=pytest.fail)["arms"][0]["score"] is None
+
+
+def test_a_rerun_needs_only_the_manifest_and_pools_with_the_first(boxfleet):
+    task = make_task(boxfleet.folder / "task")
+    boxfleet.run(task, "--harness", "oracle", "--name", "first")
+    shutil.rmtree(task)
+    boxfleet("rerun", "first", "--name", "again")
+    (arm,) = boxfleet.json("report", "first", "again")["arms"]
+    assert (arm["arm"], arm["trials"], arm["score"]) == ("oracle", 2, 1)

@@ -59,7 +59,10 @@ function runCard(run, heading) {
       ["Errors", error || null],
       ["Running", running || null],
       ["Spent", run.cost_usd != null || cap ? say.dollars(run.cost_usd ?? 0) + cap : null],
-      ["Time left", run.seconds_left != null ? `about ${say.seconds(run.seconds_left)}` : null],
+      [
+        "Time left",
+        run.seconds_left != null ? `about ${say.seconds(Math.ceil(run.seconds_left))}` : null,
+      ],
       ["Started", say.time(run.created_at)],
     ]),
     reason && h("p.why", h("b", "Stopped: "), reason),
@@ -76,7 +79,7 @@ class RunsPage {
     const { runs, older } = await getJson("/v1/ui/runs");
     const card = (run) => {
       const element = runCard(run, h("h2", runLink(run.run)));
-      element.append(h("p.lead", run.verdict));
+      element.append(h("p.lead", run.state === "running" && h("b", "So far: "), run.verdict));
       return element;
     };
     redraw(

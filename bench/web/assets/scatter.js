@@ -116,7 +116,7 @@ function drawScatter(arms, axis, units, width) {
     points.map(whisker),
     svg("polyline.frontier", { points: frontier.map(({ x, y }) => `${x},${y}`).join(" ") }),
     points.map(dot),
-    placeLabels([...new Set([...frontier.toReversed(), ...points])], width),
+    placeLabels([...new Set([...frontier, ...points])], width),
   );
 }
 
