@@ -52,6 +52,7 @@ struct bf_budget bf_worker_budget(const struct bf_worker_config *config,
     return (struct bf_budget){
         .cpus = config->cpus > 0 ? config->cpus : (double)engine->cpus,
         .memory_bytes = config->memory_bytes > 0 ? config->memory_bytes : memory,
+        .machine_bytes = engine->memory_bytes,
         .measured = config->measured,
     };
 }

@@ -302,10 +302,26 @@ static void declared_sizes_fill_the_budget_exactly(BF_UNUSED void **state)
     bf_admission_free(admission);
 }
 
+static void a_budget_beyond_the_machine_still_admits(BF_UNUSED void **state)
+{
+    struct bf_admission *admission =
+        bf_admission_new((struct bf_budget){.cpus = 4,
+                                            .memory_bytes = 1024 * BF_GIB,
+                                            .machine_bytes = 16 * BF_GIB,
+                                            .starts = 4,
+                                            .measured = true});
+    assert_relief(admission, 1000, 9 * BF_GIB, BF_RELIEF_NONE, NULL);
+    struct bf_room room = {0};
+    bf_admission_room(admission, &room);
+    assert_int_equal(room.memory_bytes, 8 * BF_GIB);
+    bf_admission_free(admission);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(declared_sizes_fill_the_budget_exactly),
+        cmocka_unit_test(a_budget_beyond_the_machine_still_admits),
         cmocka_unit_test(waiting_agents_run_twelve_times_as_dense),
         cmocka_unit_test(so_nearly_do_agents_of_which_no_two_are_alike),
         cmocka_unit_test(busy_boxes_get_their_cpus),

@@ -46,7 +46,9 @@ struct bf_budget bf_admission_budget(const struct bf_admission *admission)
 
 int64_t bf_admission_cushion(const struct bf_admission *admission)
 {
-    int64_t sixteenth = admission->budget.memory_bytes / 16;
+    const struct bf_budget *budget = &admission->budget;
+    bool overstated = budget->machine_bytes > 0 && budget->machine_bytes < budget->memory_bytes;
+    int64_t sixteenth = (overstated ? budget->machine_bytes : budget->memory_bytes) / 16;
     return sixteenth < 64 * BF_MIB ? 64 * BF_MIB : sixteenth;
 }
 

@@ -41,7 +41,8 @@ struct bf_claim {
 struct bf_budget {
     double cpus;
     int64_t memory_bytes;
-    int64_t starts; /* containers that can be made at once */
+    int64_t machine_bytes; /* a stated budget may be more than there is; 0 if not known */
+    int64_t starts;        /* containers that can be made at once */
     bool measured;
 };
 

@@ -28,7 +28,7 @@ struct bf_admission {
     int64_t share_changed_in;
     int64_t step;
     int64_t evicted_at;
-    int64_t thawed_at;
+    int64_t stirred_at; /* when a box was last frozen or thawed */
 };
 
 /* Memory that admission leaves free, for boxes to grow into before anything must be done. */

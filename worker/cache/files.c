@@ -99,7 +99,9 @@ static int fetch_tree(struct bf_item *item)
     bf_item_erase(item);
     bf_record_free(&bf_item_entry_shape, &item->entry);
     bf_strings_add(&item->entry.known_as, item->wish.blob);
-    if (unpack(item, folder) == 0 && bf_item_save(item, &item->err) == 0)
+    BF_FREE char *files = bf_path_join(folder, BF_TREE_FILES);
+    if (bf_make_folders(folder, 0700, &item->err) == 0 && unpack(item, files) == 0 &&
+        bf_item_save(item, &item->err) == 0)
         return 0;
     item->entry.bytes = 0;
     bf_trash_put(item->cache->site, folder);

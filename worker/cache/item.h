@@ -110,6 +110,8 @@ void bf_item_count(struct bf_item *item);
 void bf_item_free(struct bf_item *item);
 /* The folder of a tree or of originals, for the caller to free. */
 char *bf_item_folder(const struct bf_item *item);
+/* A tree's files lie one level down in it: a folder that is another user's could not be moved. */
+#define BF_TREE_FILES "files"
 
 /* Whether more would fit without evicting anything. */
 bool bf_cache_has_spare_room(const struct bf_cache *cache);

@@ -19,7 +19,7 @@
 #include <sys/stat.h>
 
 /* Each look mounts the image, so past this many, reading the whole folder is quicker. */
-enum { MAX_LOOKS = 150 };
+enum { MAX_LOOKS = 100, LOOKS_TO_GO_BY = 8 };
 
 struct search {
     const struct bf_site *site;
@@ -27,7 +27,7 @@ struct search {
     const char *dir;
     const char *folder;
     char *container; /* made when first needed */
-    int looks;
+    size_t looks;
     struct bf_err *err;
 };
 
@@ -134,6 +134,12 @@ static int fetch_path(struct search *search, const char *path)
     return 0;
 }
 
+/* If the other paths take as many as these did. */
+static bool too_many_looks(const struct search *search, size_t done, size_t count)
+{
+    return search->looks >= LOOKS_TO_GO_BY && search->looks * count > MAX_LOOKS * done;
+}
+
 static int fetch_paths(struct search *search, const struct bf_strings *paths)
 {
     BF_FREE char *whole = bf_path_join(search->folder, "whole");
@@ -144,11 +150,12 @@ static int fetch_paths(struct search *search, const struct bf_strings *paths)
     if (bf_make_folders(files, 0700, search->err) < 0 ||
         bf_make_folders(absent, 0700, search->err) < 0)
         return -1;
-    for (size_t i = 0; i < paths->count && search->looks <= MAX_LOOKS; i++) {
-        if (fetch_path(search, paths->items[i]) < 0)
+    size_t done = 0;
+    while (done < paths->count && !too_many_looks(search, done, paths->count)) {
+        if (fetch_path(search, paths->items[done++]) < 0)
             return -1;
     }
-    if (search->looks <= MAX_LOOKS)
+    if (done == paths->count)
         return 0;
     BF_FREE char *contents = bf_path_join(search->dir, ".");
     enum bf_path_type type = BF_PATH_ABSENT;

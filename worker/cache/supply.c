@@ -169,7 +169,8 @@ static char *want_tree(struct bf_supply *supply, const struct bf_mount *mount, c
     BF_FREE char *text = bf_record_print(&bf_wish_shape, &wish);
     BF_FREE char *name = bf_format("%.32s", bf_sha256(text, strlen(text)).hex);
     wish.image_id = supply->provisions->image.id;
-    return bf_item_folder(want(supply, BF_ITEM_TREE, name, wish));
+    BF_FREE char *folder = bf_item_folder(want(supply, BF_ITEM_TREE, name, wish));
+    return bf_path_join(folder, BF_TREE_FILES);
 }
 
 static void want_trees(struct bf_supply *supply)
@@ -291,7 +292,8 @@ static void hold_trees(struct bf_supply *supply, const cJSON *folders)
 {
     const cJSON *folder = NULL;
     cJSON_ArrayForEach(folder, folders) {
-        const char *dot = strrchr(folder->valuestring, '.');
+        BF_FREE char *item_folder = bf_path_parent(folder->valuestring);
+        const char *dot = strrchr(item_folder, '.');
         if (dot != NULL)
             hold(supply, BF_ITEM_TREE, dot + 1);
     }

@@ -1,0 +1,59 @@
+"""Mounts and cgroups that last for a `with` block. Without root, the test is skipped."""
+
+import contextlib
+import os
+import subprocess
+import uuid
+from pathlib import Path
+
+import pytest
+
+from support.common import docker, wait_until
+
+_CGROUPS = Path("/sys/fs/cgroup")
+
+
+def _need_root():
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+
+
+@contextlib.contextmanager
+def mounted(kind, options, folder):
+    _need_root()
+    subprocess.run(["mount", "-t", kind, "-o", options, kind, folder], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def _remove_cgroup(name):
+    for folder in [*_CGROUPS.glob(f"*/{name}"), _CGROUPS / name]:
+        with contextlib.suppress(OSError):
+            folder.rmdir()
+    return not [*_CGROUPS.glob(f"*/{name}"), *_CGROUPS.glob(name)]
+
+
+@contextlib.contextmanager
+def parent_cgroup(memory_bytes):
+    """Yields the path, for --cgroup-parent, of a cgroup with that hard limit and no swap."""
+    _need_root()
+    if docker("info", "-f", "{{.CgroupDriver}}") != "cgroupfs":
+        pytest.skip("the engine leaves cgroups to systemd")
+    name = f"boxfleet-test-{uuid.uuid4().hex[:8]}"
+    if (_CGROUPS / "cgroup.controllers").exists():
+        folder, limits = _CGROUPS / name, {"memory.max": memory_bytes, "memory.swap.max": 0}
+    else:
+        folder = _CGROUPS / "memory" / name
+        limits = dict.fromkeys(
+            ["memory.limit_in_bytes", "memory.memsw.limit_in_bytes"], memory_bytes
+        )
+    folder.mkdir()
+    try:
+        for file, limit in limits.items():
+            if (folder / file).exists():
+                (folder / file).write_text(str(limit))
+        yield f"/{name}"
+    finally:
+        wait_until(lambda: _remove_cgroup(name), "the boxes to leave their cgroup", 30)

@@ -1,0 +1,110 @@
+"""How a worker comes by images, on a real engine and a real registry, and which it removes."""
+
+import json
+import uuid
+
+import pytest
+from support import images
+from support.common import docker, wait_until
+from support.registry import PASSWORD, Registry
+from support.tasks import make_task
+
+REWARD = "if {}; then echo 1; else echo 0; fi > /logs/verifier/reward.txt"
+
+
+@pytest.fixture
+def registry(tmp_path_factory):
+    server = Registry(tmp_path_factory.mktemp("registry"))
+    yield server
+    server.close()
+
+
+@pytest.fixture(autouse=True)
+def remove_what_was_pulled_or_built(boxfleet):
+    yield
+    boxfleet("gc", "--images")
+
+
+def messages(boxfleet, word):
+    lines = (boxfleet.home / "worker.log").read_text().splitlines()
+    return [json.loads(line)["message"] for line in lines if word in line]
+
+
+def built_task(folder, dockerfile, check="true", name=None, files=None):
+    """Each is unlike any other, so that no earlier test's build is used."""
+    context = {"Dockerfile": f"FROM {images.tiny()}\n{dockerfile}\n", **(files or {})}
+    context.setdefault("unique", uuid.uuid4().hex)
+    return make_task(
+        folder,
+        verify=REWARD.format(check),
+        environment={"docker_image": name},
+        files={f"environment/{path}": text for path, text in context.items()},
+    )
+
+
+def pulled_task(folder, image):
+    task = make_task(folder, environment={"docker_image": image})
+    (task / "environment/Dockerfile").unlink()
+    return task
+
+
+def test_one_pull_serves_all_trials_with_the_users_login_and_waits_out_a_429(boxfleet, registry):
+    image = registry.publish("app", f"FROM {images.tiny()}\nRUN echo {uuid.uuid4()} > /mark")
+    task = pulled_task(boxfleet.folder / "task", image)
+
+    nobody = {"DOCKER_CONFIG": str(boxfleet.folder)}
+    (refused,) = boxfleet.run(task, "--harness", "nop", env=nobody, code=1).values()
+    assert (refused["outcome"], refused["reason"], refused["attempts"]) == ("error", "image", 3)
+
+    registry.refusals = 4
+    registry.requests.clear()
+    login = {"DOCKER_CONFIG": registry.docker_config}
+    trials = boxfleet.run(task, "--harness", "oracle", "--repeats", 3, env=login).values()
+    assert [(trial["outcome"], trial["attempts"]) for trial in trials] == [("pass", 1)] * 3
+    assert registry.refusals == 0 and messages(boxfleet, "trying again in")
+    assert {trial["image_id"] for trial in trials} == {docker("inspect", "-f", "{{.Id}}", image)}
+    downloads = [path for method, path in registry.requests if "/blobs/" in path]
+    assert downloads and len(downloads) == len(set(downloads))
+    assert PASSWORD not in (boxfleet.home / "worker.log").read_text()
+
+    boxfleet("gc")
+    assert images.has_image(image)
+    boxfleet("gc", "--images")
+    assert not images.has_image(image)
+    assert images.has_image(images.TINY)
+
+
+def test_a_build_is_made_once_named_and_made_again_when_its_context_changes(boxfleet, registry):
+    name = f"{registry.address}/absent:1"
+    files = {"word": "first", "key.txt": "", ".dockerignore": "\ufeff*.txt\r\n", "unique": name}
+    check = "grep -q $WORD /copy/word && ! test -e /copy/key.txt"
+    task = built_task(boxfleet.folder / "task", "COPY . /copy", "WORD=first; " + check, name, files)
+    first = boxfleet.run(task, "--harness", "nop", "--repeats", 3)
+    again = boxfleet.run(task, "--harness", "nop")
+    trials = [*first.values(), *again.values()]
+    assert [trial["outcome"] for trial in trials] == ["pass"] * 4
+    assert {trial["image_id"] for trial in trials} == {docker("inspect", "-f", "{{.Id}}", name)}
+    assert len(messages(boxfleet, "building")) == 1
+
+    built_task(task, "COPY . /copy", "WORD=next; " + check, name, files | {"word": "next"})
+    (changed,) = boxfleet.run(task, "--harness", "nop").values()
+    assert changed["outcome"] == "pass"
+    assert changed["image_id"] == docker("inspect", "-f", "{{.Id}}", name) != trials[0]["image_id"]
+
+
+def test_a_failed_build_is_an_image_error_with_the_end_of_its_output(boxfleet):
+    task = built_task(boxfleet.folder / "task", "RUN echo no such $((6 * 7)) package; exit 9")
+    (trial,) = boxfleet.run(task, "--harness", "nop", "--retries", 0, code=1).values()
+    assert (trial["outcome"], trial["reason"]) == ("error", "image")
+    assert "no such 42 package" in messages(boxfleet, "fault")[0]
+
+
+def test_disk_evicts_our_images_and_never_the_users(boxfleet):
+    boxfleet.env |= {"BOXFLEET_WORKER_DISK": "1m", "BOXFLEET_IDLE_EXIT": "600"}
+    built_task(boxfleet.folder / "tasks/built", "COPY unique /", "test -e /unique")
+    make_task(boxfleet.folder / "tasks/users")
+    trials = boxfleet.run(boxfleet.folder / "tasks", "--harness", "oracle")
+    assert [trial["outcome"] for trial in trials.values()] == ["pass"] * 2
+    built = trials["built", "oracle", 1]["image_id"]
+    wait_until(lambda: not docker("images", "-aq", "--no-trunc").count(built), "the eviction")
+    assert images.has_image(images.TINY)

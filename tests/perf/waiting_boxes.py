@@ -1,0 +1,51 @@
+"""What boxfleet itself costs while many real boxes wait at once on one host."""
+
+import argparse
+import time
+
+import measure
+from support.common import wait_until
+from support.tasks import make_harness, make_task
+from trivial_trials import inits
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--boxes", type=int, default=1000)
+    parser.add_argument("--seconds", type=float, default=20, help="of each look at the CPU")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--admit", default="measured")
+    options = parser.parse_args()
+    env = {
+        "BOXFLEET_WORKER_ADMIT": options.admit,
+        "BOXFLEET_WORKER_CPUS": str(options.boxes),
+        "BOXFLEET_WORKER_MEMORY": f"{options.boxes * 16}m",
+    }
+    others = set(inits())
+    with measure.fresh_boxfleet(**env) as boxfleet:
+        small = {"cpus": 0.5, "memory_mb": 12}
+        task = make_task(boxfleet.folder / "task", environment=small, agent={"timeout_sec": 86400})
+        harness = make_harness(boxfleet.folder, "waits", ["sleep", "86400"])
+        arguments = ["--harness", harness, "--repeats", options.boxes, "--name", "waits"]
+        boxfleet("run", task, *arguments, "--detach")
+        wait_until(lambda: len(boxfleet.containers()) >= options.boxes, "all boxes", 3600)
+        time.sleep(15)  # for the last to start, and for the worker to find them still
+        ours = boxfleet.daemons() + list(set(inits()) - others)
+        assert len(ours) >= options.boxes + 2
+
+        def percent_of_a_core():
+            before = sum(map(measure.cpu_seconds, ours))
+            time.sleep(options.seconds)
+            return 100 * (sum(map(measure.cpu_seconds, ours)) - before) / options.seconds
+
+        cpu = [percent_of_a_core() for _ in range(options.rounds)]
+        memory = sum(map(measure.pss_bytes, ours))
+        print(f"{options.boxes} waiting boxes; the scheduler, the worker and every init together")
+        print(f"CPU, % of a core        {measure.spread(cpu)}")
+        print(f"memory, KB PSS a box    {memory / options.boxes / 1000:.0f}")
+        boxfleet("cancel", "waits")
+        wait_until(lambda: not boxfleet.containers(), "the boxes to go", 3600)
+
+
+if __name__ == "__main__":
+    main()
