@@ -8,6 +8,7 @@ import pytest
 from support.common import PROGRAM
 
 BUILD = PROGRAM.parent
+HOOKS = "/usr/share/mmdebstrap/hooks"
 # Presses Tab in a real zsh, on a terminal of its own, and prints what the line becomes.
 ZSH_TAB = r"""
 zmodload zsh/zpty
@@ -77,7 +78,8 @@ def test_the_demo_runs_from_the_package_in_a_clean_debian(boxfleet, tmp_path):
     output("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path / "package")
     (package,) = (tmp_path / "package").glob("*.deb")
     root = tmp_path / "root"
-    output("mmdebstrap", "--quiet", "--variant=apt", f"--include={package}", "bookworm", root)
+    local_package = [f"--include={package}", f"--hook-dir={HOOKS}/file-mirror-automount"]
+    output("mmdebstrap", "--quiet", "--variant=essential", *local_package, "bookworm", root)
 
     # The engine mounts from the state folder, so that has one path inside the root and outside.
     boxfleet.home.mkdir()

@@ -1,8 +1,11 @@
 """The task format in real boxes. Each task's verifier checks one feature from the inside."""
 
+import socket
+import uuid
+
 import pytest
 from support import images
-from support.common import write_files
+from support.common import docker, write_files
 from support.tasks import SOLVE, VERIFY, make_harness, make_task
 
 HAS_ROUTE = "grep -q '^[a-z0-9]*.00000000' /proc/net/route"
@@ -161,6 +164,26 @@ def test_a_harness_gets_its_kit_and_instruction_but_no_answers(module_boxfleet, 
         log = module_boxfleet("logs", trial["id"], "--agent").stdout
         assert log == "repeat=1 level=debug token=passed other= dir=/app\n"
         assert trial["outcome"] == "pass"
+
+
+def test_a_verifier_is_built_on_a_named_image_that_had_to_be_built(module_boxfleet, tmp_path):
+    with socket.socket() as no_registry:
+        no_registry.bind(("127.0.0.1", 0))
+        name = f"127.0.0.1:{no_registry.getsockname()[1]}/{uuid.uuid4().hex}:local"
+        files = {
+            "environment/Dockerfile": f"FROM {images.tiny()}\nENV OWN=yes\n",
+            "tests/Dockerfile": f"FROM {name}\nCOPY test.sh /tests/\nENV BUILT=yes\n",
+        }
+        verify = 'echo "own=$OWN built=$BUILT"\n' + VERIFY
+        box = {"docker_image": name}
+        task = make_task(tmp_path / "t", separate=True, verify=verify, files=files, environment=box)
+        try:
+            for flags, own in [([], "yes"), (["--image", images.tiny()], "")]:
+                (trial,) = module_boxfleet.run(task, "--harness", "oracle", *flags).values()
+                log = module_boxfleet("logs", trial["id"], "--verifier").stdout
+                assert (trial["outcome"], log) == ("pass", f"own={own} built=yes\n")
+        finally:
+            docker("rmi", name, check=False)
 
 
 def test_check_with_the_oracle_finds_what_only_boxes_show(boxfleet, tmp_path):
