@@ -115,8 +115,9 @@ static int read_mount(const char *text, struct bf_template *mounts, struct bf_er
     BF_STRINGS names = {0};
     bf_strings_split(&names, parts.items[1], "/");
     BF_FREE char *joined = bf_strings_join(&names, "/");
+    BF_FREE char *target = bf_format("/%s", joined);
     if (parts.items[1][0] != '/' || names.count == 0 || bf_strings_has(&names, "..") ||
-        bf_same(joined, BF_PROJECT_PATH + 1) || bf_same(names.items[0], "boxfleet"))
+        bf_same(target, BF_PROJECT_PATH) || bf_same(names.items[0], "boxfleet"))
         return bf_fail(err, BF_EINPUT,
                        "--mount %s: DST must be an absolute path other than /, " BF_PROJECT_PATH
                        " and /boxfleet",
@@ -126,7 +127,7 @@ static int read_mount(const char *text, struct bf_template *mounts, struct bf_er
         return bf_fail(err, BF_EINPUT, "--mount %s: %s: %s", text, parts.items[0], strerror(errno));
     *BF_APPEND(mounts->mounts, mounts->mount_count) = (struct bf_mount){
         .host_path = source,
-        .path = bf_format("/%s", joined),
+        .path = BF_TAKE(target),
         .mode = bf_same(mode, "ro") ? BF_MOUNT_READ_ONLY : BF_MOUNT_THROUGH,
     };
     return 0;

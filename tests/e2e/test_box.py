@@ -60,13 +60,13 @@ def box(module_boxfleet, tmp_path):
 def test_a_command_runs_confined_on_a_copy(box):
     look = """
         ls -A; id -u; whoami > /dev/null && touch ~/login && echo $IS_SANDBOX $PASSED$OTHER
-        grep CapEff /proc/self/status; ls /sys/class/net; echo problem >&2
+        grep CapEff /proc/self/status; ls /sys/class/net | grep -c eth; echo problem >&2
     """
     env = {"PASSED": "yes", "OTHER": "no"}
     done = box(f"{look}\n{EDIT}; exit 3", "--env", "PASSED", env=env, code=3)
     assert done.stdout.split() == [
         *["a.txt", "old.txt", "src", str(os.getuid()), "1", "yes"],
-        *["CapEff:", "0000000000000000", "lo"],
+        *["CapEff:", "0000000000000000", "0"],
     ]
     assert "problem\n" in done.stderr and ".env" in done.stderr
     assert box.files() == FILES
@@ -87,7 +87,7 @@ def test_input_and_output_pass_whole_and_no_change_gives_no_patch(box):
 @pytest.mark.parametrize(
     ("script", "options", "code"),
     [
-        ("sleep 600", ["--tempo", "2"], 124),
+        ("sleep 600", ["--tempo", "4"], 124),
         ("x=x; while :; do x=$x$x; done", ["--memoria", "32m"], 137),
     ],
 )

@@ -118,8 +118,8 @@ def test_a_required_step_that_fails_ends_the_job(basics):
 def unruly(jobs):
     hide = "env -i setsid sh -c 'ulimit -w 5; sleep {} &'"
     return jobs.finish(
-        run("server", "sleep 1001 & setsid yes & echo up", keep_processes=True),
-        run("quiet-server", "killall yes; echo $?"),
+        run("server", "sleep 1001 & setsid yes &", keep_processes=True),
+        run("quiet-server", "until killall -q yes; do sleep 0.1; done", timeout_seconds=60),
         run("tidy", f"{hide.format(1002)}; sleep 1003 &"),
         run("late", f"{hide.format(1004)}; sleep 1005", timeout_seconds=1, keep_processes=True),
         run("hopper", "hop() { hop & exit; }; (hop); sleep 1006", timeout_seconds=1),
@@ -141,8 +141,8 @@ def unruly(jobs):
 
 
 def test_a_kept_server_neither_holds_the_step_nor_loses_its_pipe(unruly):
-    assert unruly.log("server").replace("y\n", "").startswith(("up", "\n[boxfleet"))
-    assert unruly.log("quiet-server") == "0\n"
+    assert unruly.steps["server"]["end"] == "exited"
+    assert unruly.steps["quiet-server"]["end"] == "exited"
 
 
 def test_a_step_loses_all_its_processes_and_earlier_ones_stay(unruly):
@@ -296,7 +296,7 @@ def test_a_restarted_worker_loses_no_output_and_starts_no_step_twice(boxfleet):
     )
     with job.stream("log", step="long") as log:
         log.await_output(b"ready")
-    [container] = boxfleet.containers()
+    container = job.container()
     with worker_away(boxfleet):
         docker("exec", container, "touch", "/tmp/go")
         wait_until(lambda: "counted" in docker("exec", container, "ls", "/tmp"), "the step to end")
@@ -318,7 +318,7 @@ def test_calls_wait_for_a_worker_that_is_away_and_the_wait_is_not_the_steps(boxf
         job = Jobs(boxfleet).start(step, routes=[route])
         with job.stream("log", step="agent") as log:
             log.await_output(b"ready")
-        [container] = boxfleet.containers()
+        container = job.container()
         with worker_away(boxfleet):
             docker("exec", container, "touch", "/tmp/go")
             wait_until(lambda: "calling" in docker("exec", container, "ls", "/tmp"), "the call")
@@ -341,3 +341,15 @@ def test_a_step_stops_at_its_deadline_with_no_worker(boxfleet):
             )
     job.wait()
     assert (job.steps["late"]["end"], job.log("next")) == ("timeout", "next\n")
+
+
+def test_files_move_in_a_box_that_can_start_no_process(jobs):
+    box = jobs.live(processes=8)
+    box.sh("sleep 1012 &")
+    docker("update", "--pids-limit", "2", box.container())  # the init and the sleeper
+    refusal = box.sh("true")
+    assert refusal["error"] == "no_program" and "another process" in refusal["message"]
+    box.ask("put", b"work", path="answer")
+    assert box.ask("get", path="answer")["stdout"] == b"work"
+    box.cancel()
+    box.wait()

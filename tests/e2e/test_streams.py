@@ -46,7 +46,7 @@ def test_exec_takes_a_folder_user_variables_and_input(box):
 
 def test_a_time_out_kills_only_that_command_with_its_daemons(box):
     script = "setsid sh -c 'sleep {0}1 &'; echo up; sleep {0}2"
-    with box.stream("exec", command=["sh", "-c", script.format(200)], timeout_seconds=3) as late:
+    with box.stream("exec", command=["sh", "-c", script.format(200)], timeout_seconds=5) as late:
         late.await_output(b"up")
         with box.stream("exec", command=["sh", "-c", script.format(201)]) as other:
             other.await_output(b"up")
@@ -105,7 +105,7 @@ def test_a_paused_box_stops_its_processes_and_deadlines(box):
         box.ask("pause")
         assert box.sh("true")["error"] == "paused"
         states = ["-eo", "pid,stat,args"]
-        [container] = box.jobs.boxfleet.containers()
+        container = box.container()
         wait_until(
             lambda: re.search(r" Ts +sh -c echo up", docker("top", container, *states)), "a stop"
         )

@@ -46,7 +46,8 @@ static bool worker_takes_relays;
 static void set_up_box(const struct bf_frame *request)
 {
     struct bf_err ignored; /* a step that needs what failed here fails too, and says why */
-    BF_CLOSE int dir = paths_open_folder(-1, bf_link_text(request, "dir"), PATHS_CREATE, &ignored);
+    int dir = paths_open_folder(-1, bf_link_text(request, "dir"), PATHS_CREATE, &ignored);
+    loop_close(&dir);
     BF_STRINGS owned = {0};
     bf_link_texts(request, "own", &owned);
     users_set_up(bf_link_text(request, "user"), &owned);

@@ -18,3 +18,8 @@ add_custom_command(
   COMMENT "Building the boxes' init"
   COMMAND_EXPAND_LISTS VERBATIM)
 bf_embed(bf_worker bf_init_program ${PROJECT_BINARY_DIR}/init init)
+
+# Never built: it puts these sources into compile_commands.json, for clang-tidy and editors.
+file(GLOB init_own_sources ${CMAKE_CURRENT_LIST_DIR}/*.c)
+add_library(init_for_tools OBJECT EXCLUDE_FROM_ALL ${init_own_sources})
+target_include_directories(init_for_tools PRIVATE ${PROJECT_SOURCE_DIR})

@@ -10,7 +10,7 @@ import tarfile
 import uuid
 
 from support import images
-from support.common import wait_until
+from support.common import docker, wait_until
 
 STDIN, STDOUT, STDERR, END, ERROR = range(5)
 
@@ -88,6 +88,10 @@ class Job:
         defaults = {"end": "exited", "exit_code": 0, "seconds": 0, "detail": ""}
         self.steps = {step["name"]: defaults | step for step in self.result.get("steps", [])}
         return self
+
+    def container(self):
+        [container] = docker("ps", "-q", "--filter", f"name={self.name}").split()
+        return container
 
     def cancel(self):
         self.jobs.call("POST", f"/v1/jobs/{self.name}/cancel")
