@@ -124,8 +124,8 @@ static int collect(const char *folder, bool with_images, int64_t *freed_bytes, s
 
 int bf_worker_collect(const char *home, bool with_images, int64_t *freed_bytes, struct bf_err *err)
 {
-    /* While this process holds a worker's lock, another that collects may take it for the worker.
-     */
+    /* While this process holds a worker's lock, others may take it for the worker. */
+    signal(SIGUSR1, SIG_IGN);
     signal(SIGUSR2, SIG_IGN);
     BF_FREE char *local = bf_site_folder(&(struct bf_worker_config){.home = home, .local = true});
     BF_FREE char *named = bf_path_join(home, "workers");

@@ -38,7 +38,9 @@ def grow_together(boxfleet, growth):
     go = "until test -e /go; do sleep 0.2; done"
     task = make_task(boxfleet.folder / "task", environment={"memory_mb": DECLARED_MB})
     harness = make_harness(boxfleet.folder, "grows", f"{go}; {growth} && echo done > answer")
-    run = boxfleet.start("run", task, "--harness", harness, "--repeats", TRIALS, "--name", "grows")
+    run = boxfleet.start(
+        "run", task, "--harness", harness, "--repeats", TRIALS, "--name", "grows", "--retries", 5
+    )
 
     def running():
         return docker("ps", "-q", "--no-trunc").split()

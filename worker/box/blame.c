@@ -86,6 +86,19 @@ void bf_box_blame_step(struct bf_box *box, struct bf_step_result *result)
     bf_box_blame_host_kill(box);
 }
 
+/* An init that falls silent well below its own limit, on a host with no memory left, was starved.
+ */
+void bf_box_blame_silence(struct bf_box *box, const struct bf_result *result)
+{
+    const struct bf_counters *counters = &box->evidence.counters;
+    const struct bf_step_result *last =
+        result->step_count > 0 ? &result->steps[result->step_count - 1] : NULL;
+    if (last != NULL && last->end == BF_END_WRECKED && bf_box_read_counters(box, false) &&
+        box->boxes->machine.short_at > bf_monotonic_ms() - RECENT_MS &&
+        counters->peak < counters->limit / 4 * 3 && counters->used < counters->limit / 4 * 3)
+        bf_box_fail(box, BF_FAULT_EVICTED, "the box stalled while the host was out of memory");
+}
+
 static void wreck(struct bf_box *box, const char *detail)
 {
     bf_log(BF_INFO, "%s: %s", box->key, detail);

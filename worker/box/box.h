@@ -214,6 +214,7 @@ bool bf_box_read_counters(struct bf_box *box, bool lazily);
 /* Evicts it if they showed a kill that was not for its own limit. */
 void bf_box_blame_host_kill(struct bf_box *box);
 void bf_box_blame_step(struct bf_box *box, struct bf_step_result *result);
+void bf_box_blame_silence(struct bf_box *box, const struct bf_result *result);
 void bf_box_lost_link(struct bf_box *box);
 /* Finds out, soon, why the init is not connected, if it still is not. */
 void bf_box_await_link(struct bf_box *box);

@@ -25,8 +25,10 @@ void bf_machine_read_disks(struct bf_machine *machine, const struct bf_site *sit
     const char *folders[] = {site->folder, bf_engine_facts(site->engine)->root};
     for (size_t i = 0; i < BF_COUNT(folders); i++) {
         int64_t free = bf_free_bytes(folders[i]);
-        if (free < machine->free_bytes[i] && machine->free_bytes[i] != INT64_MAX)
-            machine->written_bytes += machine->free_bytes[i] - free;
+        int64_t fall = machine->free_bytes[i] != INT64_MAX ? machine->free_bytes[i] - free : 0;
+        /* The same figure twice means that they are one disk. */
+        if (fall > 0 && (i == 0 || free != machine->free_bytes[0]))
+            machine->written_bytes += fall;
         if (free < FULL_BYTES)
             machine->full_at = bf_monotonic_ms();
         machine->free_bytes[i] = free;

@@ -185,6 +185,7 @@ static void finished(void *context, struct bf_result *result)
     box->steps_result = result;
     if (box->state != BF_BOX_RUNNING)
         return;
+    bf_box_blame_silence(box, result);
     if (is_live(box) && result->complete && box->fault.kind == BF_FAULT_NONE)
         go_live(box);
     else

@@ -1,58 +1,13 @@
 /* One box's hold on the cache. It goes in stages, since each needs what the one before it found. */
+#include "worker/cache/supply.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "worker/cache/item.h"
 
 #include <unistd.h>
 #include <utlist.h>
 
-enum { HINT_LASTS_MS = 30 * 60 * 1000, MAX_HINTS_FETCHING = 2 };
-
-enum stage { STAGE_BASE, STAGE_IMAGE, STAGE_TREES, STAGE_DONE, STAGE_ORIGINALS };
-
-struct originals_search {
-    char *dir;
-    struct bf_strings paths;
-    struct bf_item *item;
-    char *folder; /* the item's */
-    char *image;
-    char *found;
-    int64_t bytes;
-    bf_originals_done *done;
-    void *context;
-    bool on_thread;
-};
-
-struct bf_supply {
-    struct bf_cache *cache;
-    struct bf_needs needs;
-    struct bf_provisions *provisions;
-    bf_supply_done *done;
-    void *context;
-    bool is_hint;
-    bool may_fetch;
-    bool released;
-
-    enum stage stage; /* the next */
-    struct bf_timer *turn;
-    struct bf_pin *pins;
-    size_t awaited;
-    bool failed;
-    struct bf_err err;
-    struct bf_item *image_item;
-    struct originals_search search;
-};
-
-/* A hint owns what a box's supply borrows. */
-struct bf_hint {
-    struct bf_supply *supply;
-    char *group;
-    struct bf_template template;
-    cJSON *secrets;
-    struct bf_provisions provisions;
-    struct bf_hint *next;
-};
+enum { HINT_LASTS_MS = 30 * 60 * 1000 };
 
 static const struct bf_field provisions_fields[] = {
     BF_FIELD_OF(bf_provisions, image, BF_RECORD, &bf_image_facts_shape),
@@ -91,8 +46,8 @@ static struct bf_pin *hold(struct bf_supply *supply, enum bf_item_type type, con
     return pin;
 }
 
-static struct bf_item *want(struct bf_supply *supply, enum bf_item_type type, const char *name,
-                            struct bf_wish wish)
+struct bf_item *bf_supply_want(struct bf_supply *supply, enum bf_item_type type, const char *name,
+                               struct bf_wish wish)
 {
     struct bf_pin *pin = hold(supply, type, name);
     struct bf_item *item = pin->item;
@@ -128,13 +83,13 @@ static struct bf_item *want_image(struct bf_supply *supply, const struct bf_imag
     BF_FREE char *text = bf_record_print(&bf_wish_shape, &wish);
     wish.image.timeout_seconds = image->timeout_seconds;
     wish.secrets = (cJSON *)supply->needs.secrets;
-    return want(supply, BF_ITEM_IMAGE, bf_sha256(text, strlen(text)).hex, wish);
+    return bf_supply_want(supply, BF_ITEM_IMAGE, bf_sha256(text, strlen(text)).hex, wish);
 }
 
 static void want_blob(struct bf_supply *supply, const char *blob)
 {
     if (blob != NULL && supply->cache->site->config->scheduler_blobs == NULL)
-        want(supply, BF_ITEM_BLOB, blob, (struct bf_wish){.blob = (char *)blob});
+        bf_supply_want(supply, BF_ITEM_BLOB, blob, (struct bf_wish){.blob = (char *)blob});
 }
 
 static void want_blobs(struct bf_supply *supply)
@@ -169,7 +124,7 @@ static char *want_tree(struct bf_supply *supply, const struct bf_mount *mount, c
     BF_FREE char *text = bf_record_print(&bf_wish_shape, &wish);
     BF_FREE char *name = bf_format("%.32s", bf_sha256(text, strlen(text)).hex);
     wish.image_id = supply->provisions->image.id;
-    BF_FREE char *folder = bf_item_folder(want(supply, BF_ITEM_TREE, name, wish));
+    BF_FREE char *folder = bf_item_folder(bf_supply_want(supply, BF_ITEM_TREE, name, wish));
     return bf_path_join(folder, BF_TREE_FILES);
 }
 
@@ -194,58 +149,12 @@ static void want_trees(struct bf_supply *supply)
     }
 }
 
-static void search_image(void *context)
-{
-    struct bf_supply *supply = context;
-    struct originals_search *search = &supply->search;
-    search->found = bf_originals_fetch(supply->cache->site, search->image, search->dir,
-                                       &search->paths, search->folder, &supply->err);
-    bool is_whole = search->found != NULL && bf_ends_with(search->found, "/whole");
-    /* Walking it is slow, so the large kind is measured only once. */
-    if (!is_whole || search->bytes < BF_MIB)
-        search->bytes = bf_tree_bytes(search->folder);
-}
-
-static void searched_image(void *context)
-{
-    struct bf_supply *supply = context;
-    struct originals_search *search = &supply->search;
-    struct bf_cache *cache = supply->cache;
-    search->on_thread = false;
-    cache->busy--;
-    struct bf_err not_written;
-    if (search->item->state == BF_ITEM_READY && search->item->entry.bytes != search->bytes) {
-        search->item->entry.bytes = search->bytes;
-        bf_item_count(search->item);
-        bf_item_save(search->item, &not_written);
-    }
-    if (supply->released)
-        bf_supply_release(supply);
-    else
-        search->done(search->context, search->found, search->found != NULL ? NULL : &supply->err);
-    cache->events->changed(cache->context);
-}
-
-static void go_on_with_originals(struct bf_supply *supply)
-{
-    struct originals_search *search = &supply->search;
-    if (supply->failed || search->item == NULL) {
-        search->done(search->context, search->found, supply->failed ? &supply->err : NULL);
-        return;
-    }
-    search->on_thread = true;
-    search->bytes = search->item->entry.bytes;
-    supply->cache->busy++;
-    bf_lane_add(&supply->cache->site->lanes[BF_LANE_ORIGINALS], search_image, searched_image,
-                supply);
-}
-
-static void take_turn(void *context)
+void bf_supply_take_turn(void *context)
 {
     struct bf_supply *supply = context;
     const struct bf_template *template = supply->needs.template;
     if (supply->stage == STAGE_ORIGINALS) {
-        go_on_with_originals(supply);
+        bf_supply_search(supply);
         return;
     }
     while (!supply->failed && supply->awaited == 0 && supply->stage != STAGE_DONE) {
@@ -274,7 +183,7 @@ static struct bf_supply *new_supply(struct bf_cache *cache, const struct bf_need
     supply->needs = *needs;
     supply->provisions = provisions;
     supply->may_fetch = true;
-    supply->turn = bf_timer_new(cache->site->loop, take_turn, supply);
+    supply->turn = bf_timer_new(cache->site->loop, bf_supply_take_turn, supply);
     return supply;
 }
 
@@ -315,16 +224,6 @@ void bf_supply_doubt_image(struct bf_supply *supply)
         bf_replace(&supply->image_item->wish.group, NULL);
 }
 
-static void clear_search(struct originals_search *search)
-{
-    free(search->dir);
-    bf_strings_free(&search->paths);
-    free(search->folder);
-    free(search->image);
-    free(search->found);
-    *search = (struct originals_search){0};
-}
-
 void bf_supply_release(struct bf_supply *supply)
 {
     if (supply == NULL)
@@ -337,89 +236,9 @@ void bf_supply_release(struct bf_supply *supply)
         supply->pins = pin->sibling;
         bf_item_unpin(pin);
     }
-    clear_search(&supply->search);
+    bf_search_clear(&supply->search);
     bf_timer_free(supply->turn);
     free(supply);
-}
-
-/* The folder that shows `dir` of the box, if a copy mount holds that. */
-static char *find_in_mounts(const cJSON *originals, const char *dir)
-{
-    const cJSON *mount = NULL;
-    cJSON_ArrayForEach(mount, originals) {
-        const char *rest = bf_starts_with(dir, mount->string) ? dir + strlen(mount->string) : NULL;
-        if (rest == NULL || (*rest != '\0' && *rest != '/'))
-            continue;
-        /* A symlink in the snapshot must not lead to the host's own files. */
-        BF_FREE char *folder = bf_format("%s%s", mount->valuestring, rest);
-        BF_FREE char *real = realpath(folder, NULL);
-        if (real != NULL && bf_starts_with(real, mount->valuestring))
-            return BF_TAKE(real);
-    }
-    return NULL;
-}
-
-void bf_supply_originals(struct bf_supply *supply, const char *dir, const struct bf_strings *paths,
-                         bf_originals_done *done, void *context)
-{
-    struct originals_search *search = &supply->search;
-    clear_search(search);
-    supply->stage = STAGE_ORIGINALS;
-    supply->failed = false;
-    search->done = done;
-    search->context = context;
-    search->found = find_in_mounts(supply->provisions->originals, dir);
-    if (search->found == NULL) {
-        search->dir = bf_strdup(dir);
-        search->image = bf_strdup(supply->provisions->image.id);
-        bf_strings_extend(&search->paths, paths);
-        BF_FREE char *text = bf_format("%s %s", search->image, dir);
-        BF_FREE char *name = bf_format("%.32s", bf_sha256(text, strlen(text)).hex);
-        search->item = want(supply, BF_ITEM_ORIGINALS, name, (struct bf_wish){0});
-        search->folder = bf_item_folder(search->item);
-    }
-    if (supply->awaited == 0)
-        bf_timer_start(supply->turn, 0);
-}
-
-static void end_hint(void *context, BF_UNUSED const struct bf_err *err)
-{
-    struct bf_hint *hint = context;
-    LL_DELETE(hint->supply->cache->hints, hint);
-    bf_supply_release(hint->supply);
-    free(hint->group);
-    bf_record_free(&bf_template_shape, &hint->template);
-    cJSON_Delete(hint->secrets);
-    bf_record_free(&bf_provisions_shape, &hint->provisions);
-    free(hint);
-}
-
-void bf_cache_hint(struct bf_cache *cache, const struct bf_needs *needs)
-{
-    if (cache->winding_down)
-        return;
-    size_t fetching = 0;
-    for (const struct bf_hint *other = cache->hints; other != NULL; other = other->next)
-        fetching += other->supply->awaited > 0;
-    struct bf_hint *hint = BF_NEW(struct bf_hint);
-    hint->group = bf_strdup(needs->group);
-    hint->secrets = cJSON_Duplicate(needs->secrets, true);
-    bf_record_copy(&bf_template_shape, needs->template, &hint->template);
-    struct bf_needs own = {
-        .group = hint->group, .template = &hint->template, .secrets = hint->secrets};
-    hint->supply = bf_supply_start(cache, &own, &hint->provisions, end_hint, hint);
-    hint->supply->is_hint = true;
-    hint->supply->may_fetch = fetching < MAX_HINTS_FETCHING && bf_cache_has_spare_room(cache);
-    LL_PREPEND(cache->hints, hint);
-    bf_timer_stop(hint->supply->turn);
-    take_turn(hint->supply);
-}
-
-void bf_cache_wind_down(struct bf_cache *cache)
-{
-    cache->winding_down = true;
-    while (cache->hints != NULL)
-        end_hint(cache->hints, NULL);
 }
 
 const char *bf_step_blob(const struct bf_step *step, const cJSON *inputs)
