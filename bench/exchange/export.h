@@ -37,8 +37,8 @@ const struct bf_export_format *bf_export_format(const char *name, struct bf_err 
 
 /* Refuses a folder that is not empty. If it succeeds, bf_export_finish must follow. */
 int bf_export_begin(struct bf_export *export, struct bf_err *err);
-/* A bf_trial_visit. The first failure is kept for bf_export_finish. */
-void bf_export_add(void *export, const struct bf_trial *trial);
+/* A bf_trial_visit, whose context is the export. The first failure is kept for bf_export_finish. */
+void bf_export_add(void *context, const struct bf_trial *trial);
 int bf_export_finish(struct bf_export *export, struct bf_err *err);
 
 /* The format "harbor", in write_job.c. */

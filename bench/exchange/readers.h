@@ -9,14 +9,14 @@ int bf_results_read_job(struct bf_results *results, const char *folder,
                         const struct bf_import_options *options, struct bf_err *err);
 
 /* Takes an export's manifest, before any trial is added. */
-int bf_results_adopt(struct bf_results *results, const cJSON *manifest, struct bf_err *err);
+int bf_results_adopt(struct bf_results *results, const cJSON *json, struct bf_err *err);
 
 /* A trial that knows nothing yet, not even its repeat or position. */
 struct bf_trial bf_results_blank_trial(void);
 
 /* Takes all that the trial holds, even on failure. Its task loses any "org/", and its task and arm
  * join the manifest. With repeat 0 it gets the next; a repeat that is taken fails. */
-int bf_results_add(struct bf_results *results, struct bf_trial *trial, struct bf_err *err);
+int bf_results_add(struct bf_results *results, struct bf_trial *given, struct bf_err *err);
 /* The manifest's entries for the trial that was added last. An arm may be renamed at any time. */
 struct bf_task *bf_results_last_task(struct bf_results *results);
 struct bf_arm *bf_results_last_arm(struct bf_results *results);

@@ -13,7 +13,7 @@ struct bf_import_options {
 struct bf_results;
 
 #define BF_RESULTS BF_AUTO(bf_results_drop) struct bf_results
-void bf_results_drop(struct bf_results **results);
+void bf_results_drop(struct bf_results **slot);
 
 /* The form is told by what is there, not by its name. options may be NULL. */
 struct bf_results *bf_results_read(const char *path, const struct bf_import_options *options,

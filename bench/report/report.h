@@ -20,7 +20,7 @@ struct bf_report_options {
 struct bf_report;
 
 #define BF_REPORT BF_AUTO(bf_report_drop) struct bf_report
-void bf_report_drop(struct bf_report **report);
+void bf_report_drop(struct bf_report **slot);
 
 /* options may be NULL. */
 struct bf_report *bf_report_new(const struct bf_report_options *options);
@@ -31,8 +31,9 @@ int bf_report_add_run(struct bf_report *report, const struct bf_manifest *manife
 /* The same for the run that the others are held against. Add it last. */
 int bf_report_add_baseline(struct bf_report *report, const struct bf_manifest *manifest,
                            const cJSON *status, struct bf_err *err);
-/* A bf_trial_visit. Give it all of the run's trials, finished or not, in the drawn order. */
-void bf_report_add_trial(void *report, const struct bf_trial *trial);
+/* A bf_trial_visit, whose context is the report. Give it all of the run's trials, finished or not,
+ * in the drawn order. */
+void bf_report_add_trial(void *context, const struct bf_trial *trial);
 /* Fails, with BF_EINPUT, only over a metric that no trial has or a baseline that nothing fits. */
 int bf_report_finish(struct bf_report *report, struct bf_err *err);
 

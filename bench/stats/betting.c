@@ -9,10 +9,11 @@ static const double stakes[] = {0.05, 0.1, 0.2, 0.4, 0.8};
 
 double bf_betting_wealth(int64_t wins, int64_t losses)
 {
+    const size_t count = BF_COUNT(stakes);
     double total = 0;
-    for (size_t i = 0; i < BF_COUNT(stakes); i++)
+    for (size_t i = 0; i < count; i++)
         total += exp(wins * log1p(stakes[i]) + losses * log1p(-stakes[i]));
-    return total / BF_COUNT(stakes);
+    return total / count;
 }
 
 void bf_betting_add(struct bf_betting *test, bool a_passed, bool b_passed)

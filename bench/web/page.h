@@ -15,7 +15,7 @@
 struct bf_page;
 
 #define BF_PAGE BF_AUTO(bf_page_drop) struct bf_page
-void bf_page_drop(struct bf_page **page);
+void bf_page_drop(struct bf_page **slot);
 
 /* The report must outlive the page. */
 struct bf_page *bf_page_new(const struct bf_report *report);
