@@ -16,6 +16,7 @@ from support.provider import USAGE, Provider, Reply
 from support.tasks import SOLVE, make_harness, make_task
 
 PRICE = ["--price", "2,10,0.5,4"]
+VERIFIER_WITH_A_ROUTE = {"network_mode": "allowlist", "allowed_hosts": ["example.invalid"]}
 # `ask WHO` makes one request, and fails unless a whole reply comes.
 ASK = r"""
 ask() {
@@ -138,6 +139,15 @@ def test_only_the_providers_own_trouble_is_retried(boxfleet):
     assert [line["outcome"] for line in request_log(boxfleet, trials["forbidden"])] == ["refused"]
 
 
+def test_a_broken_stream_is_not_blamed_for_an_agent_that_went_on(boxfleet):
+    """Nor when the verifier, which has a route of its own, then exits."""
+    with Provider(script=lambda _: Reply(broken=True)) as provider:
+        agents = {"a": f"{SOLVE}; ask; ask"}
+        words = arguments(boxfleet, provider, agents, verifier=VERIFIER_WITH_A_ROUTE)
+        [trial] = boxfleet.run(*words, "--max-trial-requests", 1).values()
+    assert fields(trial, "outcome", "agent_end", "attempts") == ("pass", "budget", 1)
+
+
 def test_a_wait_for_the_provider_is_not_the_agents_time(boxfleet):
     busy = Reply(status=429, headers={"Retry-After": "12"})
     with Provider(script=lambda request: request.number == 1 and busy) as provider:
@@ -177,9 +187,7 @@ def test_a_trials_caps_end_the_agent_and_its_work_is_judged(boxfleet):
     with Provider() as provider:
         caps = ["--max-trial-cost", 2.5 * REPLY_COST, "--max-trial-requests", 6]
         trials = by_arm(boxfleet.run(*arguments(boxfleet, provider, agents), *PRICE, *caps))
-    assert fields(trials["spends"], "outcome", "agent_end", "requests") in [
-        ("pass", "budget", count) for count in (3, 4)
-    ]
+    assert fields(trials["spends"], "outcome", "agent_end", "requests") == ("pass", "budget", 4)
     assert trials["spends"]["cost_usd"] == pytest.approx(3 * REPLY_COST)
     assert fields(trials["loops"], "outcome", "agent_end", "requests") == ("fail", "budget", 6)
     assert len(provider.requests) == 3

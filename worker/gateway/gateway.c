@@ -161,7 +161,8 @@ void bf_session_open_routes(struct bf_session *session, const struct bf_strings 
         port->open = service != NULL && names != NULL && bf_strings_has(names, port->route.name);
         if (was_open && !port->open)
             service->cut(port);
-        if (!was_open && port->open && port->route.kind == BF_ROUTE_MODEL) {
+        /* How one step's requests ended says nothing of the next step. */
+        if (!was_open && port->open) {
             bf_replace(&session->broken_stream, NULL);
             bf_replace(&session->stop_detail, NULL);
         }
