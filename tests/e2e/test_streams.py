@@ -57,6 +57,7 @@ def test_a_time_out_kills_only_that_command_with_its_daemons(box):
 
 def test_each_error_has_its_name(box):
     assert box.ask("exec", command=["absent"])["error"] == "no_program"
+    assert "Permission denied" in box.ask("exec", command=["/etc/passwd"])["message"]
     assert box.ask("exec")["error"] == "bad_request"
     assert box.ask("get", path="/absent/file")["error"] == "no_file"
     assert box.ask("get", path="/tmp/absent")["error"] == "no_file"

@@ -85,9 +85,10 @@ static int execute(const char *path, char *const *argv, bool probe, struct bf_er
     return bf_fail(err, errno, "cannot run %s", path);
 }
 
-int program_run(const struct bf_strings *argv, const char *shell_command, bool probe,
+int program_run(const struct bf_strings *argv, const char *shell_command, int flags,
                 struct bf_err *err)
 {
+    bool probe = flags & BF_RUN_PROBE;
     BF_STRINGS through = {0};
     if (shell_command != NULL) {
         add_shell(&through);
@@ -102,7 +103,8 @@ int program_run(const struct bf_strings *argv, const char *shell_command, bool p
     BF_FREE char *path = strchr(name, '/') != NULL ? bf_strdup(name) : search_path(name);
     if (path == NULL)
         return bf_fail(err, BF_EMISSING, "the box has no program %s in its PATH", name);
-    add_runner(path, probe, &through);
+    if (!(flags & BF_RUN_STRICT) || is_program(path))
+        add_runner(path, probe, &through);
     if (through.count == 0)
         return execute(path, argv->items, probe, err);
     bf_strings_add(&through, path);

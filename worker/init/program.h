@@ -2,9 +2,9 @@
  * that line may end in CRLF. */
 #pragma once
 
-#include "base/strings.h"
+#include "proto/link.h"
 
-/* Runs argv or, if there is one, the shell command. Returns only if it fails, or with `probe`,
+/* Runs argv or, if there is one, the shell command. Returns only if it fails, or with BF_RUN_PROBE,
  * which runs nothing and returns 0 if the program and its interpreter are there. */
-int program_run(const struct bf_strings *argv, const char *shell_command, bool probe,
+int program_run(const struct bf_strings *argv, const char *shell_command, int flags,
                 struct bf_err *err);

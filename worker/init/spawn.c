@@ -125,7 +125,7 @@ static int start_program(const struct bf_frame *request, const int far[], struct
         return bf_fail(err, errno, "enter the folder %s", dir);
     BF_STRINGS argv = {0};
     bf_link_texts(request, "arg", &argv);
-    return program_run(&argv, bf_link_text(request, "shell"), flags & BF_RUN_PROBE, err);
+    return program_run(&argv, bf_link_text(request, "shell"), flags, err);
 }
 
 int spawn(const struct bf_frame *request, struct child *child, struct bf_err *err)

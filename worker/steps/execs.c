@@ -237,7 +237,7 @@ static struct bf_exec *start(struct bf_stream *stream, int64_t id, struct bf_err
         .terminal = request->terminal,
         .keep_processes = true,
     };
-    int flags = BF_RUN_ALONE | (request->input ? BF_RUN_INPUT : 0) |
+    int flags = BF_RUN_ALONE | BF_RUN_STRICT | (request->input ? BF_RUN_INPUT : 0) |
                 (request->key == NULL ? BF_RUN_BOUND : 0);
     BF_BUFFER fields = {0};
     bf_link_add_number(&fields, "rows", request->rows);
