@@ -65,9 +65,14 @@ void bf_ledger_close(struct bf_ledger *ledger)
     bf_record_free(&bf_run_status_shape, &ledger->status);
 }
 
+char *bf_ledger_manifest_text(const struct bf_ledger *ledger, struct bf_err *err)
+{
+    return bf_reader_document(ledger->reader, ledger->status.run, err);
+}
+
 int bf_ledger_manifest(const struct bf_ledger *ledger, struct bf_manifest *out, struct bf_err *err)
 {
-    BF_FREE char *document = bf_reader_document(ledger->reader, ledger->status.run, err);
+    BF_FREE char *document = bf_ledger_manifest_text(ledger, err);
     return document != NULL ? bf_record_parse(&bf_manifest_shape, document, out, err) : -1;
 }
 
@@ -165,13 +170,22 @@ static int read_lines(struct bf_blob_reader *reader, bf_history_visit *visit, vo
     }
 }
 
+/* Reads one key of the manifest, whose tasks as structs can take far more memory than its text. */
+static struct bf_blob_reader *open_imported(const struct bf_ledger *ledger, struct bf_err *err)
+{
+    BF_FREE char *document = bf_ledger_manifest_text(ledger, err);
+    BF_JSON *manifest = document != NULL ? bf_json_parse(document, strlen(document), err) : NULL;
+    const char *blob = bf_json_text(manifest, "imported");
+    if (manifest != NULL && blob == NULL)
+        bf_err_set(err, BF_ECONFLICT, "%s has neither jobs nor imported trials",
+                   ledger->status.run);
+    return blob != NULL ? bf_blob_open(ledger->archive->blobs, blob, err) : NULL;
+}
+
 static int walk_imported(const struct bf_ledger *ledger, bf_history_visit *visit, void *context,
                          struct bf_err *err)
 {
-    BF_MANIFEST manifest = {0};
-    if (bf_ledger_manifest(ledger, &manifest, err) < 0)
-        return -1;
-    BF_BLOB_READER *reader = bf_blob_open(ledger->archive->blobs, manifest.imported, err);
+    BF_BLOB_READER *reader = open_imported(ledger, err);
     struct bf_entry entry;
     int found = reader != NULL ? bf_blob_next(reader, &entry, err) : -1;
     while (found > 0 && strcmp(entry.name, "trials.jsonl") != 0)

@@ -43,6 +43,8 @@ int bf_ledger_open(const struct bf_archive *archive, const char *run, struct bf_
 void bf_ledger_close(struct bf_ledger *ledger);
 
 int bf_ledger_manifest(const struct bf_ledger *ledger, struct bf_manifest *out, struct bf_err *err);
+/* The same as JSON, for the caller to free; or NULL. */
+char *bf_ledger_manifest_text(const struct bf_ledger *ledger, struct bf_err *err);
 /* In the drawn order. With changed_after above 0, only those whose jobs changed since that seq. */
 int bf_ledger_trials(const struct bf_ledger *ledger, int64_t changed_after, bf_trial_visit *visit,
                      void *context, struct bf_err *err);

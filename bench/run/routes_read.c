@@ -46,11 +46,10 @@ static cJSON *make_list(void *context, BF_UNUSED const struct bf_request *reques
 static cJSON *make_manifest(void *context, const struct bf_request *request, struct bf_err *err)
 {
     BF_LEDGER ledger = {0};
-    BF_MANIFEST manifest = {0};
-    if (open_run(context, request, &ledger, err) < 0 ||
-        bf_ledger_manifest(&ledger, &manifest, err) < 0)
+    if (open_run(context, request, &ledger, err) < 0)
         return NULL;
-    return bf_record_json(&bf_manifest_shape, &manifest);
+    BF_FREE char *text = bf_ledger_manifest_text(&ledger, err);
+    return text != NULL ? cJSON_CreateRaw(text) : NULL;
 }
 
 struct writer {

@@ -1,9 +1,12 @@
 """How `report` grows: its time on ten times the trials, and its memory."""
 
 import argparse
+import os
 import random
+import signal
 
 import measure
+from support.common import wait_until
 from support.results import import_rows
 
 
@@ -32,9 +35,14 @@ def main():
     options = parser.parse_args()
     small, large = options.trials // 10, options.trials
 
-    with measure.fresh_boxfleet() as boxfleet:
+    with measure.fresh_boxfleet(BOXFLEET_IDLE_EXIT="600") as boxfleet:
         for trials in [small, large]:
             import_run(boxfleet, trials, options.arms, options.repeats)
+        # A new scheduler's peak is that of the reports, not of the imports.
+        for pid in boxfleet.daemons("scheduler"):
+            os.kill(pid, signal.SIGTERM)
+        wait_until(lambda: not boxfleet.daemons("scheduler"), "the scheduler to exit")
+        boxfleet("ls")
         command_peaks = []
 
         def report(trials):

@@ -49,8 +49,7 @@ static void a_csv_reads_the_same_however_it_was_saved(BF_UNUSED void **state)
         "\uFEFFarm,task,trials,passed,mean_cost_usd\r\na b,t,2,1,1234.5",
         "arm,task,trials,passed,mean_cost_usd\ra b,t,2,1,1234.5\r",
         "sep=;\nArm;Task;Trials;Passed;Mean Cost (USD)\na b;t;2;1;1.234,5\n;;;;\n",
-        "Results, May\n\ntask\tarm\tnote\tpassed\ttrials\tmean_cost_usd\norg/t\ta "
-        "b\t\t1\t2\t1234,5\n",
+        "May, all\n\ntask\tarm\tx\tpassed\ttrials\tmean_cost_usd\no/t\ta b\t\t1\t2\t1234,5\n",
         ",arm , task,trials,passed,mean_cost_usd,\n,\"a b\", t\u00A0,2.0,1,\"$1,234.50\",,\n\n",
         "arm,task,reward,cost_usd\na b,t,TRUE,1234.5\narm,task,reward,cost_usd\na b,t,50%,1234.5\n",
         "arm,task,repeat,outcome,cost_usd\na b,t,2,Fail,1234.5\na b,t,1,PASS,1234.5\n",
