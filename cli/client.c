@@ -1,5 +1,6 @@
 #include "cli/client.h"
 
+#include "base/blob.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -17,6 +18,8 @@
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
+
+#define MAX_CACHE_BYTES (4 * BF_GIB)
 
 enum {
     LOCAL_STARTS = 5,       /* for one call, before we give up */
@@ -228,6 +231,7 @@ static int open_remote(struct bf_client *client, const char *url, const char *to
                        struct bf_err *err)
 {
     client->blobs = bf_path_join(client->home, BF_CLIENT_CACHE);
+    bf_blob_trim(client->blobs, MAX_CACHE_BYTES, bf_wall_ms() - BF_CLIENT_CACHE_GRACE_MS);
     client->patience_seconds = GREETING_SECONDS;
     BF_HTTP_REPLY reply = {0};
     if (bf_address_open(url, token_file, &client->address, err) < 0)

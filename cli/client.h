@@ -14,6 +14,8 @@ enum bf_client_need {
 
 /* In the state folder: the blobs that go to and come from a fleet's scheduler. */
 #define BF_CLIENT_CACHE "cache"
+/* A blob that was used since then stays: another command may be about to send it. */
+#define BF_CLIENT_CACHE_GRACE_MS (3600 * 1000)
 
 struct bf_client;
 

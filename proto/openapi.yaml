@@ -941,6 +941,26 @@ paths:
         "101": {description: The connection is now a stream of frames.}
         4XX: {$ref: "#/components/responses/Refused"}
         5XX: {$ref: "#/components/responses/Failed"}
+  /v1/images:
+    post:
+      tags: [workers]
+      operationId: claimImage
+      summary: Agree on the one host that builds an image
+      description: >-
+        proto/built.h has the rules.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/BuildClaim"}
+      responses:
+        "200":
+          description: The image, or whether to build it.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/BuildAnswer"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
 
 components:
   securitySchemes:
@@ -1796,7 +1816,7 @@ components:
           description: "of this link: each up to it has been carried out, and none after it"
         room: {$ref: "#/components/schemas/Room"}
         use: {$ref: "#/components/schemas/HostUse"}
-        reports: {type: [array, "null"], items: {$ref: "#/components/schemas/Report"}}
+        reports: {type: [array, "null"], items: {$ref: "#/components/schemas/AttemptReport"}}
         gained:
           type: [array, "null"]
           items: {type: string}
@@ -1832,7 +1852,7 @@ components:
         cpus_used: {type: [number, "null"]}
         memory_used_bytes: {type: [integer, "null"]}
         blob_bytes_fetched: {type: [integer, "null"]}
-    Report:
+    AttemptReport:
       type: [object, "null"]
       properties:
         kind: {enum: [progress, result, refused, null]}
@@ -1916,3 +1936,22 @@ components:
           description: "a whole number: requests at once, or in a minute"
         stream: {type: [string, "null"]}
         request: {}
+    BuildClaim:
+      type: [object, "null"]
+      properties:
+        key:
+          type: [string, "null"]
+          description: "32 hex digits that stand for all that the build depends on"
+        host: {type: [string, "null"]}
+        group:
+          type: [string, "null"]
+          description: "the image's layers are kept as long as this group"
+        image:
+          $ref: "#/components/schemas/Image"
+          description: "once it is built: its config and layers"
+        failed: {type: [boolean, "null"], description: "another host may try"}
+    BuildAnswer:
+      type: [object, "null"]
+      properties:
+        image: {$ref: "#/components/schemas/Image", description: "with a config once it is there"}
+        build: {type: [boolean, "null"], description: "otherwise: whether the asker is to build it"}

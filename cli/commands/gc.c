@@ -7,8 +7,6 @@
 
 #include <stdio.h>
 
-enum { CACHE_LIFE_MS = 3600 * 1000 }; /* another command may be about to send a newer blob */
-
 static const struct bf_option options[] = {
     {.name = "images", .help = "also remove the images that boxfleet pulled or built here"},
     {0},
@@ -22,7 +20,7 @@ struct sweep {
 static void remove_if_old(void *context, const struct bf_stored_blob *blob)
 {
     struct sweep *sweep = context;
-    if (blob->used_at > bf_wall_ms() - CACHE_LIFE_MS)
+    if (blob->used_at > bf_wall_ms() - BF_CLIENT_CACHE_GRACE_MS)
         return;
     bf_blob_remove(sweep->blobs, blob->name.hex);
     sweep->bytes += blob->file_bytes;

@@ -159,11 +159,24 @@ static int decode_input(const struct wish *wish, struct bf_buffer *out, struct b
     return 0;
 }
 
+/* cJSON would silently end the string there. */
+static bool has_escaped_nul(const char *json)
+{
+    for (const char *at = strchr(json, '\\'); at != NULL && at[1] != '\0';
+         at = strchr(at + 2, '\\'))
+        if (bf_starts_with(at, "\\u0000"))
+            return true;
+    return false;
+}
+
 static int read_wish(const struct bf_request *request, struct wish *wish, struct bf_err *err)
 {
     BF_JSON *json = bf_request_json(request, err);
     if (json == NULL || bf_record_read_strict(&wish_shape, json, wish, err) < 0)
         return -1;
+    if (has_escaped_nul(bf_buffer_text(bf_request_body(request))))
+        return bf_fail(err, BF_EINPUT,
+                       "text cannot hold a NUL; for stdin, use the encoding base64");
     if (wish->command.count == 0)
         return bf_fail(err, BF_EINPUT, "command must be a list of words, such as [\"ls\", \"-l\"]");
     if (wish->timeout_seconds < 0 || wish->timeout_seconds > 1e9)
@@ -171,35 +184,64 @@ static int read_wish(const struct bf_request *request, struct wish *wish, struct
     return 0;
 }
 
-static void free_wish(struct wish *wish)
+/* A request on its way through the pool: its input may be long. */
+struct reading {
+    struct bf_http_api *api;
+    struct bf_request *request;
+    struct wish wish;
+    struct bf_buffer input;
+    bool failed;
+    struct bf_err err;
+};
+
+static void read_on_pool(void *context)
 {
-    bf_record_free(&wish_shape, wish);
+    struct reading *reading = context;
+    reading->failed = read_wish(reading->request, &reading->wish, &reading->err) < 0 ||
+                      decode_input(&reading->wish, &reading->input, &reading->err) < 0;
+}
+
+static void start_call(struct reading *reading)
+{
+    static const struct bf_box_call_kind whole = {
+        .opened = send_input, .output = keep_output, .ended = answer_whole};
+    static const struct bf_box_call_kind in_lines = {.opened = send_input,
+                                                     .output = pass_output,
+                                                     .ended = end_lines,
+                                                     .type = "application/x-ndjson",
+                                                     .as_lines = true};
+    const struct wish *wish = &reading->wish;
+    struct bf_request *request = reading->request;
+    struct bf_stream_request asked = {.kind = BF_STREAM_EXEC,
+                                      .command = wish->command,
+                                      .dir = wish->dir,
+                                      .user = wish->user,
+                                      .env = wish->env,
+                                      .timeout_seconds = wish->timeout_seconds,
+                                      .input = wish->input != NULL,
+                                      .key = (char *)bf_request_header(request, "Idempotency-Key")};
+    struct bf_box_call *call = bf_box_call_start(
+        reading->api, request, bf_request_param(request, "box"),
+        bf_record_json(&bf_stream_request_shape, &asked), wish->stream ? &in_lines : &whole);
+    call->input = reading->input;
+    call->base64 = wish->encoding == AS_BASE64;
+    reading->input = (struct bf_buffer){0};
+}
+
+static void after_reading(void *context)
+{
+    BF_FREE struct reading *reading = context;
+    if (reading->failed || bf_request_is_gone(reading->request))
+        bf_answer_done(reading->request, reading->failed ? &reading->err : NULL);
+    else
+        start_call(reading);
+    bf_record_free(&wish_shape, &reading->wish);
+    bf_buffer_free(&reading->input);
 }
 
 void bf_box_exec(void *api, struct bf_request *request)
 {
-    static const struct bf_box_call_kind whole = {send_input, keep_output, answer_whole,
-                                                  NULL,       NULL,        false};
-    static const struct bf_box_call_kind in_lines = {
-        send_input, pass_output, end_lines, NULL, "application/x-ndjson", true};
-    BF_AUTO(free_wish) struct wish wish = {0};
-    struct bf_buffer input = {0};
-    struct bf_err err;
-    if (read_wish(request, &wish, &err) < 0 || decode_input(&wish, &input, &err) < 0) {
-        bf_answer_error(request, &err);
-        return;
-    }
-    struct bf_stream_request asked = {.kind = BF_STREAM_EXEC,
-                                      .command = wish.command,
-                                      .dir = wish.dir,
-                                      .user = wish.user,
-                                      .env = wish.env,
-                                      .timeout_seconds = wish.timeout_seconds,
-                                      .input = wish.input != NULL,
-                                      .key = (char *)bf_request_header(request, "Idempotency-Key")};
-    struct bf_box_call *call = bf_box_call_start(api, request, bf_request_param(request, "box"),
-                                                 bf_record_json(&bf_stream_request_shape, &asked),
-                                                 wish.stream ? &in_lines : &whole);
-    call->input = input;
-    call->base64 = wish.encoding == AS_BASE64;
+    struct reading *reading = BF_NEW(struct reading);
+    *reading = (struct reading){.api = api, .request = request};
+    bf_work(reading->api->loop, read_on_pool, after_reading, reading);
 }

@@ -1,20 +1,24 @@
 """The HTTP API of a fleet's scheduler, as a script uses it: tokens, blobs, jobs and bad input."""
 
+import contextlib
 import hashlib
 import io
 import json
 import os
 import re
+import select
 import socket
+import socketserver
 import sqlite3
 import subprocess
 import sys
 import tarfile
+import threading
 from pathlib import Path
 
 import pytest
 import yaml
-from support.common import ROOT, wait_until
+from support.common import ROOT, wait_until, write_files
 from support.fleet import Fleet
 
 OPENAPI = ROOT / "proto/openapi.yaml"
@@ -173,6 +177,45 @@ def test_blobs_are_checked_and_go_on_after_a_break(fleet, http):
     assert http.post("/v1/blobs/missing", json=asked).json() == {"missing": []}
     rest = http.get(f"/v1/blobs/{blob}", headers={"Range": "bytes=1000-"})
     assert (rest.status_code, rest.content) == (206, packed[1000:])
+
+
+class BreakingRelay(socketserver.BaseRequestHandler):
+    """Passes a connection on to the scheduler, and cuts it after 2 MiB."""
+
+    def handle(self):
+        with socket.create_connection(("127.0.0.1", self.server.port)) as upstream:
+            other = {self.request: upstream, upstream: self.request}
+            passed = 0
+            with contextlib.suppress(OSError):
+                while passed < 2 << 20:
+                    source = select.select(other, [], [])[0][0]
+                    if not (data := source.recv(1 << 16)):
+                        break
+                    other[source].sendall(data)
+                    passed += len(data)
+            self.server.passed.append(passed)
+
+
+def test_a_snapshot_gets_through_a_link_that_keeps_breaking(boxfleet, tiny_image):
+    noise = os.urandom(7 << 20)
+    project = write_files(boxfleet.folder / "project", {"noise": noise})
+    fleet = Fleet(boxfleet)
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), BreakingRelay) as relay:
+        relay.port, relay.passed, relay.daemon_threads = fleet.port, [], True
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{relay.server_address[1]}"
+        fleet.add_worker("far", url=url)
+        blob = boxfleet.json("prepare", "--project", project, "--scheduler", url)["project"]
+        with fleet.http() as http:
+            wish = {"image": tiny_image, "project": blob, **LIMITS}
+            box = "/v1/boxes/" + http.post("/v1/boxes", json=wish).json()["id"]
+            summed = http.post(f"{box}/exec", json={"command": ["sha256sum", "noise"]}).json()
+            assert summed["stdout"].startswith(hashlib.sha256(noise).hexdigest())
+            http.delete(box)
+        assert fleet.workers["far"].stop() == 0
+        relay.shutdown()
+    assert sum(passed >= 2 << 20 for passed in relay.passed) >= 6
+    assert sum(relay.passed) < 3 * len(noise)
 
 
 def test_bad_requests_are_refused_and_delay_nobody(fleet, http):

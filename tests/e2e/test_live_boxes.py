@@ -56,6 +56,7 @@ def test_the_documented_calls_over_plain_http(http, tiny_image):
     wanted = {"exit_code": 3, "stdout": "é", "stderr": "\ufffd", "timed_out": False}
     assert result.items() >= wanted.items()
 
+    assert http.post(f"{box}/exec", json={"command": ["cat"], "stdin": "a\0b"}).status_code == 400
     halves = {"command": ["sh", "-c", r"printf '\303'; sleep 0.3; printf '\251'"], "stream": True}
     *pieces, end = map(json.loads, http.post(f"{box}/exec", json=halves).text.splitlines())
     assert (pieces, end["exit_code"]) == ([{"stdout": "é"}], 0)

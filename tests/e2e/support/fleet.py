@@ -1,4 +1,4 @@
-"""A fleet's scheduler and workers as real processes, beside a `Boxfleet` whose commands use them."""
+"""A fleet's scheduler and workers as real processes, for a `Boxfleet`'s commands to use."""
 
 import re
 import ssl
@@ -46,7 +46,7 @@ class Daemon:
 
 
 class Fleet:
-    """Starts a scheduler, and points `boxfleet`'s commands at it. Closing `boxfleet` ends it all."""
+    """Starts a scheduler, and points `boxfleet`'s commands at it. It ends with `boxfleet`."""
 
     def __init__(self, boxfleet, *args, host="127.0.0.1", **options):
         self.boxfleet = boxfleet

@@ -1,4 +1,4 @@
-"""Runs Inspect's own checks of a sandbox, and an eval, on the image that is named. It needs Inspect,
+"""Runs Inspect's own checks of a sandbox, and an eval, on the named image. It needs Inspect,
 so it is a script for another environment. Prints {check: null or its failure} as JSON."""
 
 import json
@@ -14,11 +14,19 @@ from inspect_ai.solver import solver
 from inspect_ai.util import sandbox
 from inspect_ai.util._sandbox import self_check
 
+# The checks add users, and the test image has no program for that.
+ADDUSER = """#!/bin/sh
+for name; do :; done
+[ "$name" = --help ] || echo "$name:x:$((2000 + $(wc -l < /etc/passwd))):1000::/tmp:" >> /etc/passwd
+"""
+
 
 async def run_checks(image):
     # Not as root, whom no permission stops.
     config = BoxfleetConfig(image=image, user="agent")
     sandboxes = await BoxfleetSandbox.sample_init("self-check", config, {})
+    install = ["sh", "-c", "cat > /bin/adduser && chmod +x /bin/adduser"]
+    await sandboxes["default"].exec(install, input=ADDUSER, user="root")
     failures = dict.fromkeys(self_check.__all__)
     for name in failures:
         try:

@@ -91,7 +91,7 @@ class Engine:
             "exec-root": folder / "exec",
             "pidfile": folder / "pid",
             "host": self.host,
-            "containerd-namespace": folder.name.replace("_", "-") + "0",
+            "containerd-namespace": f"test-{self._namespace.pid}",
             "storage-driver": "vfs",
             "bridge": "none",
             "iptables": "false",
