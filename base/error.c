@@ -6,8 +6,8 @@
 
 static void append(struct bf_err *err, const char *text)
 {
-    size_t used = strlen(err->msg);
-    (void)snprintf(err->msg + used, sizeof err->msg - used, ": %s", text);
+    strncat(err->msg, ": ", sizeof err->msg - 1 - strlen(err->msg));
+    strncat(err->msg, text, sizeof err->msg - 1 - strlen(err->msg));
 }
 
 void bf_err_set(struct bf_err *err, int code, const char *fmt, ...)

@@ -6,8 +6,10 @@
 #include "cli/help.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 static int exit_code_for(const struct bf_err *err)
 {
@@ -117,8 +119,17 @@ static int dispatch(int argc, char **argv, struct bf_err *err)
     return BF_EXIT_DONE;
 }
 
+/* Otherwise a socket or a database could take the place of a closed stdin, stdout or stderr. */
+static void fill_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            (void)open("/dev/null", O_RDWR);
+}
+
 int main(int argc, char **argv)
 {
+    fill_standard_descriptors();
     (void)signal(SIGPIPE, SIG_IGN);
     struct bf_err err = {0};
     int code = dispatch(argc, argv, &err);

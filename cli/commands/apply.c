@@ -21,7 +21,7 @@ const struct bf_command bf_command_apply = {
     .name = "apply",
     .topic = BF_TOPIC_BOXES,
     .usage = "PATCH [DIR] [--yes]",
-    .summary = "Review a patch, and apply all of it or none",
+    .summary = "review a patch, and apply all of it or none",
     .details = "Shows what the patch changes, points out what would run code later or loosen an\n"
                "agent's limits, vets the packages that it adds, and asks. DIR is the current\n"
                "folder unless given. It never writes outside DIR, into .git or through a symlink.",

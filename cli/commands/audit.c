@@ -124,7 +124,7 @@ const struct bf_command bf_command_audit = {
     .name = "audit",
     .topic = BF_TOPIC_GUARDS,
     .usage = "[DIR] [--min SCORE]",
-    .summary = "Grade the guards around the coding agents in a project",
+    .summary = "grade the guards around the coding agents in a project",
     .details =
         "Reads the project, and the settings of Claude Code, Codex and DeepSeek Harness, and\n"
         "gives six layers up to 2 points each, with the evidence and the next step. It\n"

@@ -74,7 +74,7 @@ const struct bf_command bf_command_export = {
     .name = "export",
     .topic = BF_TOPIC_RESULTS,
     .usage = "RUN --format csv|jsonl|harbor|swebench --out PATH",
-    .summary = "Write a run's trials for a spreadsheet, another boxfleet, Pier or SWE-bench",
+    .summary = "write a run's trials for a spreadsheet, another boxfleet, Pier or SWE-bench",
     .details = "jsonl keeps every figure and the manifest, and serves as a --baseline.",
     .examples = "boxfleet export main --format jsonl --out main.jsonl\n"
                 "boxfleet export nightly --format harbor --out jobs/nightly\n"

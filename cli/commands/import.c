@@ -52,7 +52,7 @@ const struct bf_command bf_command_import = {
     .name = "import",
     .topic = BF_TOPIC_RESULTS,
     .usage = "PATH --name RUN",
-    .summary = "Make a run of results that you already have",
+    .summary = "make a run of results that you already have",
     .details = "PATH is boxfleet's own JSON Lines, a job folder of Harbor or Pier, or a CSV with\n"
                "the columns arm,task,trials,passed or, for one row a trial, arm,task,reward.\n"
                "A task's org/ prefix is dropped.",

@@ -57,7 +57,7 @@ const struct bf_command bf_command_plan = {
     .name = "plan",
     .topic = BF_TOPIC_RESULTS,
     .usage = "RUN --detect POINTS\nRUN --budget USD",
-    .summary = "From a pilot, work out how large a run must be, or what a budget can detect",
+    .summary = "from a pilot, work out how large a run must be, or what a budget can detect",
     .examples = "boxfleet plan pilot --detect 5\n"
                 "boxfleet plan pilot --budget 2000 --parallel 64",
     .options = {options},

@@ -88,7 +88,7 @@ const struct bf_command bf_command_report = {
     .name = "report",
     .topic = BF_TOPIC_RESULTS,
     .usage = "RUN... [options]",
-    .summary = "Say which arm is better, how sure that is, and at what cost",
+    .summary = "say which arm is better, how sure that is, and at what cost",
     .details = "Arms of several runs pool where name, harness, kit, model and settings match.\n"
                "Exits 1 if the gate fails, or if there is no finished trial to score.",
     .examples = "boxfleet report nightly --html nightly.html\n"

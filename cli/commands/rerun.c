@@ -30,7 +30,7 @@ const struct bf_command bf_command_rerun = {
     .name = "rerun",
     .topic = BF_TOPIC_RUNS,
     .usage = "RUN [--name NEW]",
-    .summary = "Start a new run from another's manifest",
+    .summary = "start a new run from another's manifest",
     .details = "It has the same tasks, kits, limits and seed, as they were packed then.\n"
                "Keys and --env values are read from the environment again.",
     .examples = "boxfleet rerun nightly --name nightly-again",

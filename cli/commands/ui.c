@@ -75,7 +75,7 @@ const struct bf_command bf_command_ui = {
     .name = "ui",
     .topic = BF_TOPIC_RESULTS,
     .usage = "[--port N]",
-    .summary = "Print a link to live pages of the runs and the hosts",
+    .summary = "print a link to live pages of the runs and the hosts",
     .details =
         "The pages are on 127.0.0.1 of this machine, for a fleet too, until Ctrl-C. Whoever\n"
         "has the link can read results, cancel and resume runs, and drain hosts.",

@@ -128,7 +128,7 @@ const struct bf_command bf_command_vet = {
     .name = "vet",
     .topic = BF_TOPIC_GUARDS,
     .usage = "NAME[==VERSION]|FILE|PATCH... [options]",
-    .summary = "Check that packages exist and look sound, before they are installed",
+    .summary = "check that packages exist and look sound, before they are installed",
     .details =
         "A FILE is a requirements file, a pyproject.toml or a package.json. Of a .patch file\n"
         "it vets what the patch adds. A package or pinned version that does not exist is\n"

@@ -122,3 +122,7 @@ def test_every_command_has_help_with_an_example(boxfleet):
     assert {"run", "check", "resume", "doctor", "demo"} <= set(commands)
     for command in commands:
         assert f"boxfleet {command}" in boxfleet(command, "--help").stdout.split("Examples:")[1]
+
+
+def test_a_closed_stdin_does_no_harm(boxfleet):
+    assert boxfleet.json("ls", preexec_fn=lambda: os.close(0)) == {"runs": []}
