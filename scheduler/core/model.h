@@ -21,7 +21,9 @@
     } while (0)
 
 /* Walks a hash table that the loop leaves as it is. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name to declare
 #define EACH(item, head) for (__auto_type item = (head); (item) != NULL; (item) = (item)->hh.next)
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct size {
     int64_t millicpus;

@@ -43,7 +43,7 @@ static void check_meters(struct world *world)
         int64_t shared = 0;
         for (size_t k = 0; k < world->worker_count; k++)
             if (uses[i].on_host[k] && !world->workers[k].share_handed_on[i])
-                shared += world->workers[k].shares[i];
+                shared += share_held(&world->workers[k], i);
         require(world, limits[SLOTS] == 0 || uses[i].running <= limits[SLOTS],
                 "%s is over its slots", id);
         require(world, limits[SPEND] == 0 || uses[i].spent <= llround(limits[SPEND] * 1e6),

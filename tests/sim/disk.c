@@ -64,6 +64,7 @@ static void read_needs(const struct sim_job *job, struct bf_job_needs *needs)
     *needs = (struct bf_job_needs){.template = bf_strdup(job->id),
                                    .cpus = job->cpus,
                                    .memory_bytes = 1 << 20,
+                                   .seconds = (double)job->duration_ms / 1000,
                                    .image = bf_format("image%d", job->image),
                                    .after = job->after != NULL,
                                    .max_attempts = job->max_attempts};

@@ -159,6 +159,18 @@ static void a_job_for_an_absent_host_holds_up_no_other(BF_UNUSED void **state)
     assert_ptr_equal(world->jobs[0].boxes->worker, special);
 }
 
+static void a_host_takes_no_job_that_would_outlast_it(BF_UNUSED void **state)
+{
+    add_worker(world, 1)->ends_at = 25000;
+    struct sim_group *group = add_group(world);
+    for (int i = 0; i < 3; i++)
+        add_job(world, group, 1, 10000);
+    start();
+    world_wait(world, 22000);
+    assert_int_equal(count(group, BF_JOB_QUEUED), 1);
+    assert_waits_because(group, "h0 ends too soon");
+}
+
 /* 40 images, each for two arms side by side, in four rounds. By chance alone, each image would come
  * to 5.3 of the 8 hosts. */
 static void images_stay_on_few_hosts(BF_UNUSED void **state)
@@ -316,6 +328,7 @@ int main(void)
         story(small_jobs_do_not_starve_a_large_one),
         story(a_job_after_another_goes_first_even_in_a_held_group),
         story(a_job_for_an_absent_host_holds_up_no_other),
+        story(a_host_takes_no_job_that_would_outlast_it),
         story(images_stay_on_few_hosts),
         story(a_failing_host_is_rested_and_costs_no_job_its_result),
         story(faults_show_at_once_where_no_host_is_well),

@@ -15,6 +15,23 @@ int64_t cpus_in_use(const struct worker *worker)
     return cpus;
 }
 
+int64_t share_held(const struct worker *worker, size_t group)
+{
+    return worker->in_use[group] > worker->shares[group] ? worker->in_use[group]
+                                                         : worker->shares[group];
+}
+
+static void add_shares(struct world *world, struct call *call)
+{
+    const struct worker *worker = call->worker;
+    struct bf_sync_request *request = &call->request;
+    request->shares = world_alloc(world, world->group_count, sizeof *request->shares);
+    for (size_t i = 0; i < world->group_count; i++)
+        if (share_held(worker, i) > (worker->joining ? 0 : worker->shares[i]))
+            request->shares[request->share_count++] =
+                (struct bf_share){world->groups[i].id, "share", (double)share_held(worker, i)};
+}
+
 static void add_report(struct call *call, struct box *box)
 {
     call->reported[call->request.report_count] = (struct reported){box, box->news};
@@ -40,11 +57,6 @@ static void add_inventory(struct world *world, struct call *call, size_t boxes)
     for (struct box *box = worker->record; box != NULL; box = box->next)
         request->attempts[request->attempt_count++] =
             (struct bf_attempt_name){box->job->id, box->number};
-    request->shares = world_alloc(world, MAX_GROUPS, sizeof *request->shares);
-    for (size_t i = 0; i < world->group_count; i++)
-        if (worker->shares[i] > 0)
-            request->shares[request->share_count++] =
-                (struct bf_share){world->groups[i].id, "share", (double)worker->shares[i]};
 }
 
 static struct call *make_call(struct world *world, struct worker *worker)
@@ -73,6 +85,9 @@ static struct call *make_call(struct world *world, struct worker *worker)
     for (int i = 0; worker->measured && i < CLASSES; i++)
         if (worker->classes_seen[i])
             request->needs[request->need_count++] = (struct bf_class_need){class_names[i], 1, 1};
+    add_shares(world, call);
+    if (worker->ends_at != 0)
+        request->room.seconds = (double)(worker->ends_at - world->now) / 1000;
     if (worker->joining)
         add_inventory(world, call, boxes);
     return call;
@@ -123,6 +138,7 @@ static void end_box(struct world *world, struct box *box, enum bf_fault_kind fau
     box->ended = true;
     box->starved = false;
     box->fault = fault;
+    box->worker->in_use[box->job->group - world->groups] = 0;
     box->worker->classes_seen[box->job->image % CLASSES] = true;
     tell(world, box);
 }
@@ -183,6 +199,26 @@ static void start_box(struct world *world, struct worker *worker, const struct b
     after(world, job->duration_ms / (job->requests + 1), go_on, box, 0);
 }
 
+static void end_requests(BF_UNUSED struct world *world, void *worker, int64_t group)
+{
+    ((struct worker *)worker)->in_use[group] = 0;
+}
+
+static void set_share(struct world *world, struct worker *worker, const struct bf_order *order)
+{
+    int group = order->group[1] - '0';
+    trace(world, "%s: its share of %s is %g", worker->name, order->group, order->amount);
+    bool busy = false;
+    for (const struct box *box = worker->record; box != NULL; box = box->next)
+        busy |= !box->ended && box->job->requests > 0 && box->job->group == &world->groups[group];
+    if (busy && order->amount < (double)worker->shares[group] && chance(world, 500)) {
+        worker->in_use[group] = share_held(worker, group);
+        after(world, draw(world, 1, 2000), end_requests, worker, group);
+    }
+    worker->shares[group] = (int64_t)order->amount;
+    worker->share_handed_on[group] &= share_held(worker, group) > 0;
+}
+
 static void carry_out(struct world *world, struct worker *worker, const struct bf_order *order)
 {
     struct box *box = worker->record;
@@ -197,12 +233,8 @@ static void carry_out(struct world *world, struct worker *worker, const struct b
         box->allowance = (int64_t)(order->allowance * 1e6 + 0.5);
         box->starved &= box->spent >= box->allowance;
     }
-    if (order->kind == BF_ORDER_SHARE) {
-        int group = order->group[1] - '0';
-        trace(world, "%s: its share of %s is %g", worker->name, order->group, order->amount);
-        worker->shares[group] = (int64_t)order->amount;
-        worker->share_handed_on[group] &= order->amount > 0;
-    }
+    if (order->kind == BF_ORDER_SHARE)
+        set_share(world, worker, order);
 }
 
 static void forget_acknowledged(struct world *world, const struct call *call)
@@ -268,6 +300,7 @@ void crash_worker(struct world *world, void *subject, int64_t down_ms)
     trace(world, "%s dies", worker->name);
     worker->down = true;
     memset(worker->shares, 0, sizeof worker->shares);
+    memset(worker->in_use, 0, sizeof worker->in_use);
     after(world, down_ms, start_worker, worker, 0);
 }
 

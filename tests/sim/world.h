@@ -84,6 +84,8 @@ struct worker {
     bool measured; /* once it has run a class, such a job takes one CPU */
     bool broken;   /* every box fails at once */
 
+    int64_t ends_at; /* 0 for never */
+
     bool down;
     int64_t cut_off_until;
     int wipes;    /* its identity */
@@ -101,6 +103,7 @@ struct worker {
     bool sync_due;
     bool classes_seen[CLASSES];
     int64_t shares[MAX_GROUPS];
+    int64_t in_use[MAX_GROUPS]; /* of a share that was cut, by the requests under way */
 
     bool share_handed_on[MAX_GROUPS]; /* it was lost, and still has its old part */
 
@@ -212,6 +215,7 @@ void pump(struct world *world);
 /* worker.c */
 action start_worker, crash_worker, wipe_worker, cut_off_worker, receive_reply;
 int64_t cpus_in_use(const struct worker *worker);
+int64_t share_held(const struct worker *worker, size_t group);
 
 /* checks.c */
 void check_step(struct world *world);
