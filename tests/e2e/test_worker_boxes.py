@@ -185,7 +185,9 @@ def test_a_worker_that_is_not_root_shares_a_snapshot_and_leaves_nothing(unprivil
             assert [trial["outcome"] for trial in trials] == ["pass"] * repeats
     finally:
         docker("rmi", named)
-    boxfleet("box", project, "--image", images.tiny(), "--", "sh", "-c", edit + " && mv src moved")
+    script = f"{edit} && mv src moved && id -u"
+    boxed = boxfleet("box", project, "--image", images.tiny(), "--", "sh", "-c", script)
+    assert int(boxed.stdout) == boxfleet.UID
     assert (project / "src/a").read_text() == "old\n"
 
     trees = boxfleet.home / "worker/trees"

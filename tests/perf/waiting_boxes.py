@@ -4,9 +4,8 @@ import argparse
 import time
 
 import measure
-from support.common import wait_until
+from support.common import docker, wait_until
 from support.tasks import make_harness, make_task
-from trivial_trials import inits
 
 
 def main():
@@ -21,7 +20,6 @@ def main():
         "BOXFLEET_WORKER_CPUS": str(options.boxes),
         "BOXFLEET_WORKER_MEMORY": f"{options.boxes * 16}m",
     }
-    others = set(inits())
     with measure.fresh_boxfleet(**env) as boxfleet:
         small = {"cpus": 0.5, "memory_mb": 12}
         task = make_task(boxfleet.folder / "task", environment=small, agent={"timeout_sec": 86400})
@@ -30,8 +28,9 @@ def main():
         boxfleet("run", task, *arguments, "--detach")
         wait_until(lambda: len(boxfleet.containers()) >= options.boxes, "all boxes", 3600)
         time.sleep(15)  # for the last to start, and for the worker to find them still
-        ours = boxfleet.daemons() + list(set(inits()) - others)
-        assert len(ours) >= options.boxes + 2
+        inits = docker("inspect", "-f", "{{.State.Pid}}", *boxfleet.containers()).split()
+        assert "0" not in inits
+        ours = boxfleet.daemons() + [int(pid) for pid in inits]
 
         def percent_of_a_core():
             before = sum(map(measure.cpu_seconds, ours))

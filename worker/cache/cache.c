@@ -67,38 +67,74 @@ static bool is_idle(const struct bf_item *item)
     return item->state == BF_ITEM_READY && item->pins == NULL;
 }
 
-static bool goes_before(const struct bf_item *item, const struct bf_item *other, int64_t now)
+static void list_groups_at_work(const struct bf_cache *cache, struct bf_strings *groups)
 {
-    if (other == NULL)
-        return true;
-    if ((item->wanted_until > now) != (other->wanted_until > now))
-        return other->wanted_until > now;
-    return item->used_at < other->used_at;
+    for (const struct bf_item *item = cache->items; item != NULL; item = item->hh.next) {
+        const char *group = item->wish.group;
+        if (item->type == BF_ITEM_IMAGE && item->pins != NULL && item->state == BF_ITEM_READY &&
+            group != NULL && !bf_strings_has(groups, group))
+            bf_strings_add(groups, group);
+    }
+}
+
+static struct bf_standing standing_of(const struct bf_item *item, const struct bf_strings *groups,
+                                      int64_t now)
+{
+    const char *group = item->type == BF_ITEM_IMAGE ? item->wish.group : NULL;
+    return (struct bf_standing){
+        .needed_soon = item->wanted_until > now,
+        .of_a_run_at_work = group != NULL && bf_strings_has(groups, group),
+        .used_at = item->used_at,
+    };
+}
+
+bool bf_evict_before(struct bf_standing one, struct bf_standing other)
+{
+    if (one.needed_soon != other.needed_soon)
+        return other.needed_soon;
+    if (one.of_a_run_at_work != other.of_a_run_at_work)
+        return other.of_a_run_at_work;
+    /* A run goes round its tasks, so the image that it used longest ago comes up again first. */
+    bool in_rounds = one.of_a_run_at_work && !one.needed_soon;
+    return in_rounds ? one.used_at > other.used_at : one.used_at < other.used_at;
+}
+
+struct candidate {
+    struct bf_item *item;
+    struct bf_standing standing;
+};
+
+static void consider(struct candidate *best, struct candidate candidate)
+{
+    if (best->item == NULL || bf_evict_before(candidate.standing, best->standing))
+        *best = candidate;
 }
 
 static struct bf_item *choose_victim(const struct bf_cache *cache)
 {
     int64_t now = bf_monotonic_ms();
+    BF_STRINGS groups = {0};
+    list_groups_at_work(cache, &groups);
     size_t idle[BF_ITEM_TYPES] = {0};
-    struct bf_item *oldest[BF_ITEM_TYPES] = {0};
-    struct bf_item *oldest_with_bytes = NULL;
+    struct candidate of_type[BF_ITEM_TYPES] = {0};
+    struct candidate with_bytes = {0};
     for (struct bf_item *item = cache->items; item != NULL; item = item->hh.next) {
         if (!is_idle(item) || (item->refused_at != 0 && now < item->refused_at + REFUSAL_PAUSE_MS))
             continue;
         if (item->unwanted)
             return item;
+        struct candidate candidate = {item, standing_of(item, &groups, now)};
         idle[item->type]++;
-        if (goes_before(item, oldest[item->type], now))
-            oldest[item->type] = item;
-        if (item->counted_bytes > 0 && goes_before(item, oldest_with_bytes, now))
-            oldest_with_bytes = item;
+        consider(&of_type[item->type], candidate);
+        if (item->counted_bytes > 0)
+            consider(&with_bytes, candidate);
     }
-    if (oldest_with_bytes != NULL &&
+    if (with_bytes.item != NULL &&
         (cache->bytes > cache->budget || bf_site_free_bytes(cache->site) < SPARE_DISK_BYTES))
-        return oldest_with_bytes;
+        return with_bytes.item;
     for (size_t type = 0; type < BF_ITEM_TYPES; type++) {
         if (idle[type] > bf_item_kinds[type]->max_idle)
-            return oldest[type];
+            return of_type[type].item;
     }
     return NULL;
 }

@@ -39,7 +39,7 @@ struct bf_item {
     enum bf_item_state state;
     struct bf_pin *pins;
     int64_t used_at;
-    int64_t wanted_until; /* monotonic; a hint said that it is needed soon */
+    int64_t wanted_until; /* monotonic; it is probably needed again before then */
     int64_t refused_at;   /* monotonic; its eviction failed */
     bool unwanted;        /* evict it whatever the budget */
     bool abandoned;       /* its fetch was interrupted */
@@ -113,6 +113,14 @@ char *bf_item_folder(const struct bf_item *item);
 /* A tree's files lie one level down in it: a folder that is another user's could not be moved. */
 #define BF_TREE_FILES "files"
 
+/* What decides which idle item goes first. */
+struct bf_standing {
+    bool needed_soon;
+    bool of_a_run_at_work;
+    int64_t used_at;
+};
+
+bool bf_evict_before(struct bf_standing one, struct bf_standing other);
 /* Whether more would fit without evicting anything. */
 bool bf_cache_has_spare_room(const struct bf_cache *cache);
 

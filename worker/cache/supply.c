@@ -7,7 +7,8 @@
 #include <unistd.h>
 #include <utlist.h>
 
-enum { HINT_LASTS_MS = 30 * 60 * 1000 };
+/* A box is soon followed by its verifier and by the task's other arms. */
+enum { HINT_LASTS_MS = 30 * 60 * 1000, AFTER_USE_MS = 60 * 1000 };
 
 static const struct bf_field provisions_fields[] = {
     BF_FIELD_OF(bf_provisions, image, BF_RECORD, &bf_image_facts_shape),
@@ -51,8 +52,6 @@ struct bf_item *bf_supply_want(struct bf_supply *supply, enum bf_item_type type,
 {
     struct bf_pin *pin = hold(supply, type, name);
     struct bf_item *item = pin->item;
-    if (supply->is_hint)
-        item->wanted_until = bf_monotonic_ms() + HINT_LASTS_MS;
     if (bf_item_is_fresh(item, supply->needs.group)) {
         take_image(supply, item);
     } else if (!supply->may_fetch) {
@@ -234,6 +233,8 @@ void bf_supply_release(struct bf_supply *supply)
     while (supply->pins != NULL) {
         BF_FREE struct bf_pin *pin = supply->pins;
         supply->pins = pin->sibling;
+        pin->item->wanted_until =
+            bf_monotonic_ms() + (supply->is_hint ? HINT_LASTS_MS : AFTER_USE_MS);
         bf_item_unpin(pin);
     }
     bf_search_clear(&supply->search);
