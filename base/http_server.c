@@ -332,11 +332,14 @@ static bool serves_method(const struct bf_endpoint *endpoint, const char *method
 static void find_endpoint(const struct bf_server *server, struct bf_request *request,
                           struct bf_strings *others)
 {
+    bool is_fixed = false; /* a path that is listed word for word is not also some {name} */
     for (const struct table *table = server->tables; table < server->tables + server->table_count;
          table++) {
         for (const struct bf_endpoint *each = table->endpoints; each->path != NULL; each++) {
-            if (!bf_request_matches(request, each->path))
+            bool has_name = strchr(each->path, '{') != NULL && !bf_ends_with(each->path, "...}");
+            if ((is_fixed && has_name) || !bf_request_matches(request, each->path))
                 continue;
+            is_fixed |= bf_same(each->path, request->path);
             if (serves_method(each, request->method)) {
                 request->endpoint = each;
                 request->endpoint_context = table->context;

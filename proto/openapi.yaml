@@ -1030,8 +1030,7 @@ components:
       description: >-
         400 bad_request; 401 unauthorized; 403 forbidden; 404 not_found, no_route or no_file; 405
         wrong_method; 408 too_slow; 409 conflict, key_reused, paused or is_folder; 410 ended or
-        host_lost; 413 too_large; 416 bad_range; 422 cannot_start or no_program; 426
-        upgrade_required.
+        host_lost; 413 too_large; 416 bad_range; 422 cannot_start or no_program.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Failed:
       description: 503 unavailable (send it again); 507 disk_full; 500 failed or internal.

@@ -152,8 +152,7 @@ bool bf_dial_require_upgrade(struct bf_request *request)
 {
     if (bf_request_wants_upgrade(request))
         return true;
-    bf_answer_header(request, "Upgrade", BF_STREAM_PROTOCOL);
-    bf_answer_refusal(request, 426, "upgrade_required",
+    bf_answer_refusal(request, 400, "bad_request",
                       "this needs the header \"Upgrade: " BF_STREAM_PROTOCOL "\"");
     return false;
 }

@@ -284,18 +284,20 @@ def test_a_certificate_of_ones_own(boxfleet):
     assert "certificate" in boxfleet("hosts", code=3).stderr
 
 
-def test_schemathesis_finds_no_departure(boxfleet):
+@pytest.mark.parametrize("role", ["client", "worker"])
+@pytest.mark.parametrize("depth", ["quick", pytest.param("full", marks=pytest.mark.slow)])
+def test_schemathesis_finds_no_departure(boxfleet, role, depth):
     """With no worker, so that nothing that it makes up is ever run. Left out: replacing its own
     token, and making boxes, which would wait for a host. Much that fits a schema is still wrong,
     such as a job that names no template, so it may be refused."""
     fleet = Fleet(boxfleet)
-    examples = os.environ.get("SCHEMATHESIS_EXAMPLES")
     command = [Path(sys.executable).with_name("schemathesis"), "run", OPENAPI, "--url", fleet.url]
-    command += ["--header", f"Authorization: Bearer {fleet.token('client')}"]
+    command += ["--header", f"Authorization: Bearer {fleet.token(role)}"]
+    command += ["--include-tag" if role == "worker" else "--exclude-tag", "workers"]
     command += ["--exclude-operation-id", "replaceToken", "--exclude-operation-id", "createBox"]
     command += ["--exclude-checks", "positive_data_acceptance", "--suppress-health-check", "all"]
     command += ["--seed", "1", "--generation-database", "none", "--request-timeout", "90"]
-    command += ["--max-examples", examples] if examples else ["-n", "5", "--phases", "fuzzing"]
+    command += ["-n", "10"] if depth == "full" else ["-n", "3", "--phases", "fuzzing"]
     done = subprocess.run(command, cwd=boxfleet.folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-12000:]
     assert fleet.scheduler.stop() == 0
