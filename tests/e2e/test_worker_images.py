@@ -92,6 +92,25 @@ def test_a_build_is_made_once_named_and_made_again_when_its_context_changes(boxf
     assert changed["image_id"] == docker("inspect", "-f", "{{.Id}}", name) != trials[0]["image_id"]
 
 
+def test_a_build_is_made_again_when_its_base_has_changed(boxfleet):
+    base = f"boxfleet-test-base-{uuid.uuid4().hex[:8]}"
+    files = {"Dockerfile": f"from {base}:now AS last\r\nCOPY unique /\r\n"}
+    task = built_task(boxfleet.folder / "task", "", "grep -q new /mark", files=files)
+    outcomes = []
+    try:
+        for mark in ["old", "new"]:
+            dockerfile = f"FROM {images.tiny()}\nRUN echo {mark} > /mark"
+            docker(
+                "build", "-q", "-t", f"{base}:now", "-t", f"{base}:{mark}", "-", input=dockerfile
+            )
+            outcomes += [
+                trial["outcome"] for trial in boxfleet.run(task, "--harness", "nop").values()
+            ]
+    finally:
+        docker("rmi", *(f"{base}:{tag}" for tag in ["now", "old", "new"]), check=False)
+    assert outcomes == ["fail", "pass"]
+
+
 def test_a_failed_build_is_an_image_error_with_the_end_of_its_output(boxfleet):
     task = built_task(boxfleet.folder / "task", "RUN echo no such $((6 * 7)) package; exit 9")
     (trial,) = boxfleet.run(task, "--harness", "nop", "--retries", 0, code=1).values()

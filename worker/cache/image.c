@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "worker/engine/context.h"
 
 #include <errno.h>
 
@@ -33,6 +34,34 @@ static bool on_a_fleet(const struct bf_item *item)
     return !item->cache->site->config->local;
 }
 
+static bool stands_on(const struct bf_image_facts *built, const struct bf_image_facts *base)
+{
+    for (size_t i = 0; i < base->layers.count; i++) {
+        if (i >= built->layers.count || !bf_same(built->layers.items[i], base->layers.items[i]))
+            return false;
+    }
+    return true;
+}
+
+/* The id of the image that the last FROM means now, if the build with that tag is on another. */
+static char *changed_base(const struct bf_item *item, const char *tag)
+{
+    struct bf_image_facts built = {0};
+    struct bf_image_facts base = {0};
+    struct bf_err absent;
+    BF_STRINGS bases = {0};
+    if (bf_engine_inspect_image(item->engine, tag, &built, &absent) == 0)
+        bf_dockerfile_bases(&item->wish.image, item->cache->site->blobs, &bases);
+    bool changed =
+        bases.count > 0 &&
+        bf_engine_inspect_image(item->engine, bases.items[bases.count - 1], &base, &absent) == 0 &&
+        !stands_on(&built, &base);
+    char *id = changed ? bf_strdup(base.id) : NULL;
+    bf_record_free(&bf_image_facts_shape, &built);
+    bf_record_free(&bf_image_facts_shape, &base);
+    return id;
+}
+
 char *bf_image_build_tag(const struct bf_item *item)
 {
     const struct bf_wish *wish = &item->wish;
@@ -40,7 +69,11 @@ char *bf_image_build_tag(const struct bf_item *item)
                                      wish->image_id ? wish->image_id : "",
                                      wish->image.context ? wish->image.context : "",
                                      wish->image.dockerfile ? wish->image.dockerfile : "");
-    return tag_for(recipe);
+    BF_FREE char *tag = tag_for(recipe);
+    /* A fleet's hosts must agree on the tag, whatever their engines hold. */
+    BF_FREE char *base = on_a_fleet(item) ? NULL : changed_base(item, tag);
+    BF_FREE char *rebased = base != NULL ? bf_format("%s\n%s", recipe, base) : NULL;
+    return rebased != NULL ? tag_for(rebased) : BF_TAKE(tag);
 }
 
 static int inspect(struct bf_item *item, const char *name)

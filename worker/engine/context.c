@@ -76,6 +76,25 @@ static int read_if_there(const char *blobs, const char *blob, const char *name,
     return err->code == BF_EMISSING ? 0 : -1;
 }
 
+void bf_dockerfile_bases(const struct bf_image *image, const char *blobs, struct bf_strings *names)
+{
+    BF_BUFFER file = {0};
+    struct bf_err left_to_the_build;
+    if (image->dockerfile == NULL)
+        read_if_there(blobs, image->context, "Dockerfile", &file, &left_to_the_build);
+    BF_STRINGS lines = {0};
+    bf_strings_split(&lines, image->dockerfile ? image->dockerfile : bf_buffer_text(&file), "\r\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        BF_STRINGS words = {0};
+        bf_strings_split(&words, lines.items[i], " \t\xef\xbb\xbf");
+        size_t at = 1;
+        while (at < words.count && bf_starts_with(words.items[at], "--"))
+            at++;
+        if (at < words.count && strcasecmp(words.items[0], "FROM") == 0)
+            bf_strings_add(names, words.items[at]);
+    }
+}
+
 static int add_files(struct bf_tarball *tarball, const struct bf_image *image, const char *blobs,
                      struct bf_err *err)
 {

@@ -11,5 +11,8 @@ struct bf_build_context {
 int bf_build_context_open(const struct bf_image *image, const char *blobs,
                           struct bf_build_context *out, struct bf_err *err);
 
+/* Adds the image or stage that each FROM names, in order. */
+void bf_dockerfile_bases(const struct bf_image *image, const char *blobs, struct bf_strings *names);
+
 /* `rules` are the lines of a .dockerignore. */
 bool bf_docker_ignores(const struct bf_strings *rules, const char *name);
