@@ -187,7 +187,9 @@ def test_totals_outlast_a_killed_worker(gateway, tmp_path):
         doomed.close()
         gate.set()
         after = gateway.model_box(provider.url, folder=before.folder)
+        assert "when the worker stopped" in after.broken_stream()
         after.post()
+        assert after.broken_stream() is None
         traffic = after.close()
     assert (traffic["requests"], traffic["unmetered"], traffic["input"]) == (3, 1, 2000)
     assert traffic["cost_usd"] == pytest.approx(2 * REPLY_COST)
@@ -257,6 +259,11 @@ def test_a_500_that_only_one_request_gets_goes_to_the_harness(gateway):
         assert box.post(poison=True)[0] == 500
     assert box.broken_stream() is None and "provider" not in box.seen()
     assert sum(map(is_check, provider.requests)) == 1
+
+
+def test_a_402_that_names_a_wait_is_no_empty_account(gateway):
+    with at_first(Reply(status=402, headers={"Retry-After": "0.1"})) as provider:
+        assert gateway.model_box(provider.url).post()[0] == 200
 
 
 ACCOUNT_REFUSALS = [

@@ -238,6 +238,20 @@ def test_totals_and_caps_outlast_a_killed_worker(boxfleet):
     assert trial["cost_usd"] == pytest.approx(3 * REPLY_COST)
 
 
+def test_a_harness_that_gives_up_when_the_worker_dies_is_tried_again(boxfleet):
+    gate = threading.Event()
+    with Provider(script=lambda r: Reply(gate=gate if r.number == 1 else None)) as provider:
+        words = arguments(boxfleet, provider, {"a": f"ask && {SOLVE}"})
+        run = boxfleet.start("run", *words, "--json")
+        wait_until(lambda: provider.requests, "the request")
+        wait_until(lambda: list(boxfleet.home.rglob("totals.json")), "its record")
+        [worker] = boxfleet.daemons("worker")
+        os.kill(worker, signal.SIGKILL)
+        [trial] = json.loads(run.communicate(timeout=300)[0])["trials"]
+        gate.set()
+    assert fields(trial, "outcome", "attempts") == ("pass", 2)
+
+
 def test_max_requests_holds_across_boxes(boxfleet):
     def slow(_):
         time.sleep(0.3)

@@ -151,6 +151,10 @@ static void reads_each_dialect_of_usage(BF_UNUSED void **state)
                      "'cache_read_input_tokens':null,'cache_creation_input_tokens':4}}");
     assert_memory_equal(&anthropic.usage, &((struct bf_usage){99, 90, 4, 9}),
                         sizeof anthropic.usage);
+    feed(&anthropic, "data: {'type':'message_delta','usage':{'input_tokens':0,'output_tokens':12,"
+                     "'cache_read_input_tokens':0}}");
+    assert_memory_equal(&anthropic.usage, &((struct bf_usage){99, 90, 4, 12}),
+                        sizeof anthropic.usage);
 }
 
 static enum bf_blame blame_in_stream(enum bf_api api, const char *line)

@@ -136,6 +136,7 @@ void bf_exchange_finish(struct bf_exchange *exchange, const char *outcome, const
     let_go_of_box(exchange);
     if (exchange->number > 0) {
         log_exchange(exchange, outcome, detail);
+        port->session->ledger.unanswered--;
         bf_session_save(port->session);
     }
     port->session->body_bytes -= exchange->body_bytes;
@@ -176,7 +177,7 @@ static void box_left(void *context)
         return;
     }
     if (exchange->trouble != NULL && bf_monotonic_ms() - exchange->started >= HARNESS_GAVE_UP_MS)
-        bf_replace(&session->broken_stream, exchange->trouble);
+        bf_replace(&session->ledger.broken_stream, exchange->trouble);
     bf_exchange_finish(exchange, "abandoned", exchange->trouble);
 }
 
@@ -255,9 +256,11 @@ static bool count_request(struct bf_exchange *exchange)
     if (session->ledger.traffic.requests >= cap)
         bf_session_stop(session, BF_FAULT_NONE, "it had made %" PRId64 " model requests, its cap",
                         cap);
-    if (session->stop_detail == NULL)
-        exchange->number = ++session->ledger.traffic.requests;
-    return exchange->number > 0;
+    if (session->stop_detail != NULL)
+        return false;
+    exchange->number = ++session->ledger.traffic.requests;
+    session->ledger.unanswered++;
+    return true;
 }
 
 static void handle(BF_UNUSED void *context, struct bf_request *request)

@@ -45,10 +45,10 @@ static bool is_waiting(const struct bf_session *session)
 static void set_waiting(struct bf_session *session, bool waiting)
 {
     int64_t now = bf_monotonic_ms();
-    if (session->waiting_since > 0) {
+    if (session->waiting_since > 0)
         session->ledger.traffic.wait_seconds += (double)(now - session->waiting_since) / 1000;
+    if (session->waiting_since > 0 || waiting)
         bf_session_save(session);
-    }
     session->waiting_since = waiting ? now : 0;
 }
 
@@ -161,11 +161,13 @@ void bf_session_open_routes(struct bf_session *session, const struct bf_strings 
         port->open = service != NULL && names != NULL && bf_strings_has(names, port->route.name);
         if (was_open && !port->open)
             service->cut(port);
-        /* How one step's requests ended says nothing of the next step. */
-        if (!was_open && port->open) {
-            bf_replace(&session->broken_stream, NULL);
+        if (!was_open && port->open)
             bf_replace(&session->stop_detail, NULL);
-        }
+    }
+    /* How one step's requests ended says nothing of the next step. */
+    if (names == NULL && session->ledger.broken_stream != NULL) {
+        bf_replace(&session->ledger.broken_stream, NULL);
+        bf_session_save(session);
     }
 }
 
@@ -189,7 +191,7 @@ void bf_session_accept(struct bf_session *session, int64_t port_number, int fd)
 
 const char *bf_session_broken_stream(const struct bf_session *session)
 {
-    return session->broken_stream;
+    return session->ledger.broken_stream;
 }
 
 const struct bf_traffic *bf_session_traffic(const struct bf_session *session)
@@ -223,7 +225,6 @@ static void finish_closing(void *context)
     cJSON_Delete(session->proxies);
     free(session->ports);
     free(session->group);
-    free(session->broken_stream);
     free(session->stop_detail);
     free(session);
 }

@@ -51,8 +51,8 @@ void bf_session_open_routes(struct bf_session *session, const struct bf_strings 
  * at once if the route is not open, or the box holds too many. */
 void bf_session_accept(struct bf_session *session, int64_t port_number, int fd);
 
-/* The evidence, if the provider broke off its last reply; otherwise NULL. Ask when a step that had
- * routes ends as BF_END_EXITED: it is then a BF_FAULT_PROVIDER. */
+/* The evidence, if the provider or the worker's death broke off its last reply; otherwise NULL. Ask
+ * when a step that had routes ends as BF_END_EXITED: it is then a BF_FAULT_PROVIDER. */
 const char *bf_session_broken_stream(const struct bf_session *session);
 /* The totals so far. Valid until the next call or turn of the loop. */
 const struct bf_traffic *bf_session_traffic(const struct bf_session *session);

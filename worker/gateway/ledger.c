@@ -11,6 +11,8 @@ static const struct bf_field fields[] = {
     BF_FIELD(bf_ledger, cached_share, BF_NUMBER),
     BF_FIELD(bf_ledger, under_way, BF_INTEGER),
     BF_FIELD(bf_ledger, under_way_usd, BF_NUMBER),
+    BF_FIELD(bf_ledger, unanswered, BF_INTEGER),
+    BF_FIELD(bf_ledger, broken_stream, BF_TEXT),
 };
 static const struct bf_shape shape = BF_SHAPE(bf_ledger, fields);
 
@@ -35,6 +37,9 @@ void bf_ledger_init(struct bf_ledger *ledger, const char *saved, bool priced)
     ledger->traffic.estimated_usd += ledger->under_way_usd;
     ledger->under_way = 0;
     ledger->under_way_usd = 0;
+    if (ledger->unanswered > 0)
+        bf_replace(&ledger->broken_stream, "a model request was cut off when the worker stopped");
+    ledger->unanswered = 0;
     show_cost(ledger, priced);
 }
 

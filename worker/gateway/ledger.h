@@ -12,6 +12,8 @@ struct bf_ledger {
     double cached_share; /* of the last metered input */
     int64_t under_way;   /* requests, and the estimate for them: charged if the worker dies */
     double under_way_usd;
+    int64_t unanswered;  /* requests that the box waits for, whether or not they have gone out */
+    char *broken_stream; /* what bf_session_broken_stream gives */
 };
 
 /* Starts from what bf_ledger_print gave, or from nothing. */

@@ -35,14 +35,21 @@ static void read_openai_usage(struct bf_reading *reading, const cJSON *json)
     reading->metered = true;
 }
 
-/* Anthropic's three kinds of input are disjoint, and a later count replaces an earlier one. */
+/* Anthropic's three kinds of input are disjoint, and a later count replaces an earlier one. Some
+ * servers end a stream with zeros for the input that they told at its start. */
 static void read_anthropic_usage(struct bf_reading *reading, const cJSON *json, bool final)
 {
     struct bf_usage *usage = &reading->usage;
     int64_t fresh = tokens(json, "input_tokens", usage->input - usage->cached - usage->cache_write);
-    usage->cached = tokens(json, "cache_read_input_tokens", usage->cached);
-    usage->cache_write = tokens(json, "cache_creation_input_tokens", usage->cache_write);
-    usage->input = fresh + usage->cached + usage->cache_write;
+    int64_t cached = tokens(json, "cache_read_input_tokens", usage->cached);
+    int64_t written = tokens(json, "cache_creation_input_tokens", usage->cache_write);
+    int64_t told = tokens(json, "input_tokens", 0) + tokens(json, "cache_read_input_tokens", 0) +
+                   tokens(json, "cache_creation_input_tokens", 0);
+    if (told > 0) {
+        usage->input = fresh + cached + written;
+        usage->cached = cached;
+        usage->cache_write = written;
+    }
     usage->output = tokens(json, "output_tokens", usage->output);
     reading->metered |= final && tokens(json, "output_tokens", -1) >= 0;
 }

@@ -51,8 +51,7 @@ struct bf_session {
     /* Of its model requests. */
     size_t turns[BF_TURN_STATES];
     size_t body_bytes;
-    int64_t troubled_since; /* it has had only trouble from its provider since then; or 0 */
-    char *broken_stream;
+    int64_t troubled_since;        /* it has had only trouble from its provider since then; or 0 */
     char *stop_detail;             /* once set, no request goes out until routes open again */
     enum bf_fault_kind stop_fault; /* BF_FAULT_NONE for the budget */
 

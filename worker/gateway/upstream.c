@@ -122,7 +122,7 @@ static void begin_answer(struct bf_exchange *exchange)
 {
     exchange->answering = true;
     bf_turn_served(&exchange->turn);
-    bf_replace(&exchange->port->session->broken_stream, NULL);
+    bf_replace(&exchange->port->session->ledger.broken_stream, NULL);
     bf_answer_begin(exchange->request, exchange->status, exchange->content_type, box_drained,
                     exchange);
     if (!exchange->port->route.keep_bodies)
@@ -197,7 +197,7 @@ static void end_stream(struct bf_exchange *exchange, const struct bf_err *err)
     if (blame == BF_BLAME_ACCOUNT)
         stop_run(exchange, evidence);
     if (blame == BF_BLAME_TROUBLE && !exchange->stalled && exchange->linger == NULL)
-        bf_replace(&session->broken_stream, evidence);
+        bf_replace(&session->ledger.broken_stream, evidence);
     bf_exchange_finish(exchange, blame == BF_BLAME_TROUBLE ? "broken" : "rejected", evidence);
 }
 
@@ -205,7 +205,7 @@ static void pass_refusal(struct bf_exchange *exchange)
 {
     BF_JSON *error = bf_error_in_body(&exchange->refusal);
     BF_FREE char *detail = describe(exchange, exchange->refusal_status, error);
-    bf_replace(&exchange->port->session->broken_stream, NULL);
+    bf_replace(&exchange->port->session->ledger.broken_stream, NULL);
     exchange->port->session->troubled_since = 0;
     bf_exchange_answer(exchange, exchange->refusal_status, &exchange->refusal);
     bf_exchange_finish(exchange, "rejected", detail);
@@ -257,6 +257,9 @@ static void handle_error(struct bf_exchange *exchange, int status, struct bf_buf
     hide_key(exchange, body->data, body->length, SHORTEST_KEY_IN_ERRORS);
     BF_JSON *error = bf_error_in_body(body);
     BF_FREE char *evidence = describe(exchange, status, error);
+    /* OpenRouter's answer while the credit is only set aside for other requests under way. */
+    if (status == 402 && bf_retry_after_ms(reply, bf_wall_ms()) > 0)
+        status = 429;
     bool checking = exchange->checking;
     enum bf_blame blame =
         checking ? bf_blame(status, error) : blame_request(exchange, status, error);
@@ -284,7 +287,7 @@ static void handle_error(struct bf_exchange *exchange, int status, struct bf_buf
 static void pass_plain(struct bf_exchange *exchange)
 {
     bf_turn_served(&exchange->turn);
-    bf_replace(&exchange->port->session->broken_stream, NULL);
+    bf_replace(&exchange->port->session->ledger.broken_stream, NULL);
     hide_key(exchange, exchange->unsent.data, exchange->unsent.length, SHORTEST_KEY_IN_REPLIES);
     bf_exchange_answer(exchange, exchange->status, &exchange->unsent);
     bf_exchange_finish(exchange, "ok", exchange->unmetered ? "the reply had no usage" : NULL);
