@@ -7,6 +7,8 @@
 #include <stdlib.h>
 
 #define BUSY_TIMEOUT_MS 10000
+#define QUIET_CACHE_BYTES (1 << 20)
+#define QUIET_ROWS 100
 
 struct prepared {
     const char *text;
@@ -18,6 +20,7 @@ struct bf_sql {
     char *path;
     struct prepared *prepared;
     size_t prepared_count;
+    int64_t rows_changed; /* by the last commit, since the start */
     bool failed;
     struct bf_err failure;
 };
@@ -149,6 +152,17 @@ void bf_sql_script(struct bf_sql *sql, const char *text)
         note_failure(sql);
 }
 
+/* A large cache pays only for large transactions; otherwise it would just grow with the file. */
+static void trim_cache(struct bf_sql *sql)
+{
+    int64_t rows = sqlite3_total_changes64(sql->db) - sql->rows_changed;
+    sql->rows_changed += rows;
+    int bytes = 0, most = 0;
+    sqlite3_db_status(sql->db, SQLITE_DBSTATUS_CACHE_USED, &bytes, &most, false);
+    if (rows > 0 && rows < QUIET_ROWS && bytes > QUIET_CACHE_BYTES)
+        sqlite3_db_release_memory(sql->db);
+}
+
 int bf_sql_commit(struct bf_sql *sql, struct bf_err *err)
 {
     /* A statement that was left on a row would keep its snapshot, and the log from being reused. */
@@ -157,5 +171,6 @@ int bf_sql_commit(struct bf_sql *sql, struct bf_err *err)
     bf_sql_run(sql, "COMMIT", "");
     if (!sqlite3_get_autocommit(sql->db))
         sqlite3_exec(sql->db, "ROLLBACK", NULL, NULL, NULL);
+    trim_cache(sql);
     return bf_sql_check(sql, err);
 }

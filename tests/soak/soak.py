@@ -1,7 +1,7 @@
 """Many trials on three real Docker engines over TLS, while random parts are killed or cut off.
 
 Ends with 0 if every trial has its one right result, nothing is left behind, and memory is flat.
-Needs root, for network namespaces. The model provider is scripted.
+Needs root, for network namespaces, and a build without sanitizers. The model provider is scripted.
 """
 
 import argparse
@@ -31,7 +31,7 @@ TASKS = 10
 ARMS = ("plain", "metered")
 LEASE = 8
 PROVIDER = "10.77.9.1"  # beside the scheduler, so a partition also cuts model streams
-MAX_GROWTH = 16 << 20
+MAX_GROWTH = 5 << 20
 
 # A trial passes by its task and repeat, and only if its agent began once in its box.
 SOLVE = """

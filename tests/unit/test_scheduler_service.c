@@ -414,16 +414,18 @@ static void the_local_scheduler_starts_no_old_work(BF_UNUSED void **state)
 
 static void a_lost_attempt_keeps_its_cost_across_a_restart(BF_UNUSED void **state)
 {
-    start(false, 1);
+    start(false, 0);
     assert_int_equal(
         submit("{'group': 'g', " PLAIN ", 'jobs': [{'id': 'a', 'max_attempts': 2}, {'id': 'b'}]}"),
         0);
     join("");
     assert_int_equal(report("progress", "b", 1, "{'traffic': {'cost_usd': 1}}"), 0);
-    for (changes = 0; changes == 0;)
-        uv_run(&loop, UV_RUN_ONCE);
-    assert_jobs("a:queued[1 host_lost] b:done[1 host_lost $1]");
     stop();
+    start(false, 0.1);
+    while (bf_service_running(service) > 0)
+        uv_run(&loop, UV_RUN_ONCE);
+    stop();
+    assert_jobs("a:queued[1 host_lost] b:done[1 host_lost $1]");
     start(false, 0);
     join("{'job': 'a', 'attempt': 1}, {'job': 'b', 'attempt': 1}");
     assert_int_equal(report("result", "b", 1, "{'complete': true, 'traffic': {'cost_usd': 3}}"), 0);
