@@ -1423,6 +1423,9 @@ components:
         keep_ignored:
           type: [boolean, "null"]
           description: "collect changes: keep new files that .gitignore ignores"
+        against:
+          type: [string, "null"]
+          description: "collect changes: compare the touched files with this copy mount's instead"
         blob: {type: [string, "null"]}
         input: {type: [string, "null"]}
         files: {$ref: "#/components/schemas/Map", description: "name -> text; readable by all"}
@@ -1725,6 +1728,7 @@ components:
         artifacts: {type: [array, "null"], items: {$ref: "#/components/schemas/Artifact"}}
         verify: {type: [string, "null"]}
         snapshot: {type: [string, "null"]}
+        before_setup: {type: [string, "null"], description: "the project's blob, where the image holds it"}
         protect: {type: [array, "null"], items: {type: string}}
     Environment:
       type: [object, "null"]

@@ -58,6 +58,7 @@ static const struct bf_field step_fields[] = {
     BF_FIELD(bf_step, exclude, BF_TEXTS),
     BF_FIELD(bf_step, changes, BF_FLAG),
     BF_FIELD(bf_step, keep_ignored, BF_FLAG),
+    BF_FIELD(bf_step, against, BF_TEXT),
     BF_FIELD(bf_step, blob, BF_TEXT),
     BF_FIELD(bf_step, input, BF_TEXT),
     BF_FIELD(bf_step, files, BF_MAP),

@@ -77,6 +77,7 @@ struct bf_step {
      * the file "patch" in the output "NAME.patch". put: apply such a blob. */
     bool changes;
     bool keep_ignored; /* collect changes: keep new files that .gitignore ignores */
+    char *against; /* collect changes: compare the touched files with this copy mount's instead */
 
     /* put: unpack `blob`; or `input`, an output of the `after` job, and do nothing if it is absent;
      * or write `files`. With none of them it only makes the folder. */

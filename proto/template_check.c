@@ -59,6 +59,14 @@ static bool has_route(const struct bf_template *template, const char *name)
     return false;
 }
 
+static bool has_copy_mount(const struct bf_template *template, const char *path)
+{
+    for (size_t i = 0; i < template->mount_count; i++)
+        if (template->mounts[i].mode == BF_MOUNT_COPY && bf_same(template->mounts[i].path, path))
+            return true;
+    return false;
+}
+
 static int check_step_at(const struct bf_template *template, size_t index, struct bf_err *err)
 {
     const struct bf_step *step = &template->steps[index];
@@ -70,6 +78,8 @@ static int check_step_at(const struct bf_template *template, size_t index, struc
     for (size_t i = 0; i < step->routes.count; i++)
         if (!has_route(template, step->routes.items[i]))
             return bf_fail(err, BF_EINPUT, "no route is named \"%s\"", step->routes.items[i]);
+    if (step->against != NULL && !has_copy_mount(template, step->against))
+        return bf_fail(err, BF_EINPUT, "against: no copy mount is at \"%s\"", step->against);
     return 0;
 }
 

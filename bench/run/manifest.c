@@ -59,6 +59,7 @@ static const struct bf_field task_fields[] = {
     BF_FIELD_LIST(bf_task, artifacts, artifact_count, &artifact_shape),
     BF_FIELD(bf_task, verify, BF_TEXT),
     BF_FIELD(bf_task, snapshot, BF_TEXT),
+    BF_FIELD(bf_task, before_setup, BF_TEXT),
     BF_FIELD(bf_task, protect, BF_TEXTS),
 };
 const struct bf_shape bf_task_shape = BF_SHAPE(bf_task, task_fields);
@@ -137,7 +138,7 @@ void bf_manifest_blobs(const struct bf_manifest *manifest, struct bf_strings *bl
         const struct bf_task *task = &manifest->tasks[i];
         bf_image_blobs(&task->environment.image, blobs);
         bf_image_blobs(&task->verifier_environment.image, blobs);
-        const char *named[] = {task->tests, task->solution, task->snapshot};
+        const char *named[] = {task->tests, task->solution, task->snapshot, task->before_setup};
         for (size_t k = 0; k < BF_COUNT(named); k++)
             if (named[k] != NULL)
                 bf_strings_add(blobs, named[k]);

@@ -71,9 +71,11 @@ struct bf_task {
     size_t artifact_count;
 
     /* A task made from a project: exit code 0 of `verify`, in a fresh box with the changes, passes.
-     * The project is `snapshot`, at BF_PROJECT_PATH; after --setup it is in the image instead. */
+     * The project is `snapshot`, at BF_PROJECT_PATH; after --setup it is in the image instead,
+     * and patches are made against `before_setup`. */
     char *verify;
     char *snapshot;
+    char *before_setup;
     struct bf_strings protect;
 };
 

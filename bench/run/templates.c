@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define ARTIFACTS_PATH "/logs/artifacts"
+#define BEFORE_SETUP_PATH "/boxfleet/before-setup"
 #define HOOKS_PATH "/boxfleet/hooks"
 #define TEST_SCRIPT "/tests/test.sh"
 
@@ -158,6 +159,15 @@ static void add_hooks(const struct bf_task *task, struct bf_template *template)
     }
 }
 
+/* The patch must fit the user's folder, which has nothing of what --setup wrote. */
+static void compare_with_project(const char *snapshot, struct bf_step *changes,
+                                 struct bf_template *template)
+{
+    *BF_APPEND(template->mounts, template->mount_count) = (struct bf_mount){
+        .blob = bf_strdup(snapshot), .path = bf_strdup(BEFORE_SETUP_PATH), .mode = BF_MOUNT_COPY};
+    changes->against = bf_strdup(BEFORE_SETUP_PATH);
+}
+
 static void collect_work(const struct bf_task *task, struct bf_template *template)
 {
     struct bf_step *changes = bf_compose_collect(template, BF_STEP_CHANGES, ".");
@@ -165,6 +175,8 @@ static void collect_work(const struct bf_task *task, struct bf_template *templat
     /* Left out here, so that the patch is the very one that was judged. */
     bf_strings_extend(&changes->exclude, &task->protect);
     changes->required = task->verify != NULL;
+    if (task->before_setup != NULL)
+        compare_with_project(task->before_setup, changes, template);
     bf_compose_collect(template, BF_STEP_AGENT_LOGS, "/logs/agent");
     add_hooks(task, template);
     bf_compose_collect(template, BF_STEP_ARTIFACTS, ARTIFACTS_PATH);

@@ -120,6 +120,7 @@ int bf_task_pack_project(struct bf_draft *draft, const char *home, const char *b
         task->snapshot = bf_strdup(snapshot.name.hex);
         return 0;
     }
+    task->before_setup = bf_strdup(snapshot.name.hex);
     struct bf_blob context;
     if (pack_context(blobs, snapshot.name.hex, &context, err) < 0)
         return -1;

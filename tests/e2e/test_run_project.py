@@ -44,7 +44,9 @@ def test_only_unprotected_changes_reach_the_fresh_box(module_boxfleet, project, 
 
 def test_setup_runs_once_for_all_trials(module_boxfleet, project, tiny_image):
     setup = 'mkdir node_modules\nod -An -N8 -tx8 /dev/urandom | tee node_modules/id > "/tmp/a b"'
-    commands = {"agent": "cat '/tmp/a b' && [ ! -e .env ] && echo right > value"}
+    setup += "\nmkdir out; echo set up | tee out/built lock >> value"
+    work = "echo right > value && echo out/ > .gitignore && echo again | tee -a out/built lock"
+    commands = {"agent": f"cat '/tmp/a b' && [ ! -e .env ] && {work}"}
     verify = "cmp node_modules/id '/tmp/a b' && grep -q own Dockerfile && sh tests/check.sh"
     flags = ["--setup", setup, "--repeats", "2"]
     trials = run_project(module_boxfleet, project, tiny_image, commands, *flags, verify=verify)
@@ -52,7 +54,11 @@ def test_setup_runs_once_for_all_trials(module_boxfleet, project, tiny_image):
     first, second = (module_boxfleet("logs", t["id"], "--agent").stdout for t in trials.values())
     assert first == second != ""
     patch = module_boxfleet("patch", trials["app", "agent", 1]["id"]).stdout
-    assert patch.count("diff --git") == 1
+    copy = write_files(project.parent / "copy", FILES | {"fix.patch": patch})
+    module_boxfleet("apply", copy / "fix.patch", copy, "--yes")
+    assert (copy / "value").read_text() == "right\n"
+    assert (copy / "lock").read_text() == "set up\nagain\n"
+    assert not (copy / "out").exists()
 
 
 def test_a_setup_that_fails_shows_its_output(module_boxfleet, project, tiny_image):

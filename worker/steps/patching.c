@@ -80,7 +80,8 @@ static void on_gathered(void *owner, struct bf_errand *errand, const struct bf_e
     patching->raw = errand->output;
     patching->left_out = BF_TAKE(errand->detail);
     patching->awaits_originals = true;
-    steps->setup.hooks->need_originals(steps->setup.context, errand->box_path, &errand->paths);
+    const char *dir = patching->step.against != NULL ? patching->step.against : errand->box_path;
+    steps->setup.hooks->need_originals(steps->setup.context, dir, &errand->paths);
 }
 
 static void gather(struct bf_patching *patching)
@@ -111,7 +112,7 @@ void bf_steps_originals(struct bf_steps *steps, const char *folder, const struct
     errand->blobs = bf_strdup(patching->blobs);
     errand->blob = bf_strdup(patching->raw.name.hex);
     errand->host_path = bf_strdup(folder);
-    errand->from_image = starts_from_image(steps);
+    errand->from_image = patching->step.against == NULL && starts_from_image(steps);
     errand->detail = why_not != NULL ? bf_strdup(why_not->msg) : NULL;
     bf_errand_start(errand, NULL, why_not != NULL ? refuse : bf_make_patch, on_made, patching);
 }
