@@ -44,6 +44,10 @@ CASES = {
         | {"verify": f"""echo '{{"reward": 0}}' > {JSON}"""},
         {"outcome": "fail", "reward": 0},
     ),
+    "moves-its-folder": (
+        {"solve": f"cd /; cp -a app moved; rm -r app; ln -s moved app; cd app; {SOLVE}"},
+        {"outcome": "pass", "patch_bytes": None},
+    ),
     "unhealthy": (
         {"environment": {"healthcheck": UNHEALTHY}},
         {"outcome": "error", "reason": "setup", "agent_end": None},

@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "project/changes.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -49,9 +50,14 @@ void bf_differences_note(struct bf_differences *found, const struct bf_link_item
     }
 }
 
-/* If it was removed or swapped for a symlink, it is made anew: all in it then counts as gone. */
+/* If it was removed, it is made anew: all in it then counts as gone. A symlink in its place fails
+ * the step and is left alone, since a verifier may yet judge the work that it leads to. */
 static int open_working_directory(struct bf_errand *errand, struct bf_err *err)
 {
+    if (bf_box_open(errand->files, errand->box_path, 0, err) == 0)
+        return 0;
+    if (err->code != BF_EINPUT || errand->files->box_errno == ELOOP)
+        return -1;
     return bf_box_open(errand->files, errand->box_path, BF_OPEN_CREATE, err);
 }
 
