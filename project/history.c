@@ -163,6 +163,9 @@ static int add_configuration(const struct repository *repository, struct bf_err 
         return -1;
     }
     BF_BUFFER config = {0};
+    /* Most people's name is in ~/.gitconfig, which no box has, and git commits nothing without one.
+     * The repository's own comes later, and so wins. */
+    bf_buffer_add_text(&config, "[user]\n\tname = boxfleet\n\temail = boxfleet@box.invalid\n");
     for (size_t at = 0, length; at < git.out.length; at += length + 1) {
         length = strlen(git.out.data + at);
         add_setting(&config, git.out.data + at);

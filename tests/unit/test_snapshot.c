@@ -143,8 +143,11 @@ static void history_comes_without_credentials_and_nothing_of_it_runs(BF_UNUSED v
     assert_false(bf_is_file("ran"));
     assert_shell(
         "cd copy; grep -r hunter2 . || true; git log --format=%s secrets.yaml; git status -s\n"
-        "git remote get-url origin; git commit -qam third",
-        "second\nfirst\n D .env\nhttps://example.org/a.git\n");
+        "git remote get-url origin; git commit -qam third; git log -1 --format=%an",
+        "second\nfirst\n D .env\nhttps://example.org/a.git\nTester\n");
+    assert_shell("git -C app config --remove-section user", "");
+    snapshot("app", "", "");
+    assert_shell("cd copy; git commit -qam third; git log -1 --format=%an", "boxfleet\n");
     snapshot("app", "", ".git");
     assert_copy_holds("a");
 }
