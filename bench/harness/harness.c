@@ -7,8 +7,10 @@
 #include "bench/task/scripts.h"
 #include "bench/task/variables.h"
 
+#include <regex.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 extern const struct bf_embedded bf_builtin_harnesses[];
 
@@ -126,6 +128,33 @@ static void read_kit(const struct bf_section *root, struct bf_harness *out)
                           out->version);
 }
 
+/* A shell that cannot open its script may exit as an agent that gave up does, so each trial would
+ * count as a fail. Only the plain form is read: an interpreter, then a file of the kit. */
+static void check_kit_script(const struct bf_section *root, const struct bf_harness *harness)
+{
+    static const char form[] = "^(sh|bash|python3?|node) +"
+                               "(\"\\$BOXFLEET_KIT/([[:alnum:] ._/-]+)\"|"
+                               "\\$BOXFLEET_KIT/([[:alnum:]._/-]+))([[:space:]]|$)";
+    regex_t pattern;
+    if (!harness->runs_in_shell || harness->install.pypi != NULL ||
+        regcomp(&pattern, form, REG_EXTENDED) != 0)
+        return;
+    const char *command = harness->command.items[SHELL_SCRIPT];
+    regmatch_t parts[5];
+    bool is_plain = regexec(&pattern, command, BF_COUNT(parts), parts, 0) == 0;
+    regfree(&pattern);
+    if (!is_plain)
+        return;
+    regmatch_t found = parts[parts[3].rm_so >= 0 ? 3 : 4];
+    BF_FREE char *name = bf_strndup(command + found.rm_so, (size_t)(found.rm_eo - found.rm_so));
+    BF_FREE char *path = harness->kit != NULL ? bf_path_join(harness->kit, name) : NULL;
+    struct stat status;
+    if (path == NULL)
+        bf_section_fault(root, "command", "runs %s from the kit; add \"kit: FOLDER\"", name);
+    else if (lstat(path, &status) < 0)
+        bf_section_fault(root, "command", "runs %s, which is not there; check its name", path);
+}
+
 static void read_keys(const struct bf_section *root, const struct bf_strings *passed,
                       struct bf_harness *out)
 {
@@ -148,6 +177,8 @@ static void read_keys(const struct bf_section *root, const struct bf_strings *pa
     (void)read_command(root, "probe", out->name, &out->probe);
     read_apis(root, &out->apis);
     read_kit(root, out);
+    if (root->problems->faults == faults)
+        check_kit_script(root, out);
     bf_variables_read(root, passed, &out->env);
 }
 

@@ -17,6 +17,8 @@ def plan(boxfleet, tmp_path):
     files = {
         "plain.yaml": 'name: plain\ncommand: sh "$BOXFLEET_KIT/go.sh"\nkit: kit\nenv: {LEVEL: 1}\n',
         "chat.yaml": "name: chat\ncommand: [agent, --quiet]\napi: [openai-chat]\n",
+        "typo.yaml": 'name: typo\ncommand: sh "$BOXFLEET_KIT/og.sh" 1\nkit: kit\n',
+        "kitless.yaml": "name: kitless\ncommand: python3 $BOXFLEET_KIT/go.py\n",
         "kit/go.sh": "true\n",
         "app/main.c": "\n",
     }
@@ -239,6 +241,8 @@ def test_all_faults_of_a_harness_file_have_their_lines(plan, tmp_path):
         ("--harness nop", "no task is named"),
         ("lab/tasks lab/plain.yaml", "is a harness file; put --harness before it"),
         ("lab/tasks --harness absent.yaml", "there is no such file"),
+        ("lab/tasks --harness lab/typo.yaml", "typo.yaml:2: command runs lab/kit/og.sh, which"),
+        ("lab/tasks --harness lab/kitless.yaml", 'add "kit: FOLDER"'),
         ("lab/tasks --harness nop@2", "no version to choose"),
         ("lab/tasks --harness nop --task a11", "a11 matches no task; did you mean a1?"),
         ("lab/tasks --harness nop --exclude-task *", "no task is left"),
