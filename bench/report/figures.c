@@ -181,14 +181,37 @@ bool bf_pair_won_by(const struct bf_pair *pair, const struct bf_report_arm *arm)
     return pair != NULL && pair->verdict == (pair->a == arm ? BF_WINNER_A : BF_WINNER_B);
 }
 
-static void estimate_pair(struct bf_pair *pair, bool share)
+bool bf_beyond_reach(const struct bf_report *report, double gap)
 {
-    const struct bf_sample *differences = &pair->differences;
-    pair->diff = bf_estimate_difference(differences, share);
+    return isinf(gap) || (report->share && gap > 1);
+}
+
+/* By the rule that names this pair's winner. Arms that happened to agree show too little spread. */
+static double detectable_gap(const struct bf_report *report, const struct bf_pair *pair)
+{
+    double tasks = pair->differences.count;
+    struct bf_variance spread = {.between = bf_sample_variance(&pair->differences)};
+    if (tasks == 0)
+        return NAN;
+    if (pair->duel != NULL)
+        return bf_betting_detectable_gap(pair->duel->pairs,
+                                         pair->duel->all.wins + pair->duel->all.losses);
+    if (tasks < BF_FEWEST_DIFFERING_TASKS)
+        return INFINITY;
+    if (report->options.metric != NULL)
+        return pair->diff.se > 0 ? bf_detectable_gap(spread, tasks, 1) : NAN;
+    double chance = pair->a->within_variance * pair->inverse_repeats_a.mean +
+                    pair->b->within_variance * pair->inverse_repeats_b.mean;
+    spread.between = fmax(spread.between, chance);
+    double repeats = 2 / (pair->inverse_repeats_a.mean + pair->inverse_repeats_b.mean);
+    return fmax(bf_detectable_gap(spread, tasks, 1), bf_least_visible_gap(tasks, repeats));
+}
+
+static void estimate_pair(const struct bf_report *report, struct bf_pair *pair)
+{
+    pair->diff = bf_estimate_difference(&pair->differences, report->share);
     pair->p = pair->duel != NULL ? bf_betting_p(&pair->duel->all) : pair->diff.p;
-    struct bf_variance observed = {.between = bf_sample_variance(differences)};
-    pair->detectable_alone =
-        pair->diff.se > 0 ? bf_detectable_gap(observed, differences->count, 1) : NAN;
+    pair->detectable_alone = detectable_gap(report, pair);
     double ratio = pair->a->cost_per_trial_usd / pair->b->cost_per_trial_usd;
     pair->cost_ratio = isfinite(ratio) && ratio > 0 ? ratio : NAN;
 }
@@ -221,7 +244,7 @@ static void judge_pairs(struct bf_report *report)
     BF_FREE double *with = bf_calloc(report->pair_count + 1, sizeof *with);
     BF_FREE double *without = bf_calloc(report->pair_count + 1, sizeof *without);
     for (size_t i = 0; i < report->pair_count; i++) {
-        estimate_pair(&report->pairs[i], report->share);
+        estimate_pair(report, &report->pairs[i]);
         with[i] = report->pairs[i].p;
         without[i] = p_without_errors(&report->pairs[i]);
     }

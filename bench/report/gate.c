@@ -34,11 +34,11 @@ static void add_reach(struct bf_buffer *text, const struct bf_report *report,
                       const struct bf_pair *pair, double allowed)
 {
     double drop = allowed + pair->detectable_alone;
-    if (isfinite(drop) && (drop <= 1 || !report->share))
+    if (bf_beyond_reach(report, drop))
+        bf_buffer_add_text(text, " So few tasks could hardly have detected any drop.");
+    else if (isfinite(drop))
         bf_buffer_printf(text, " A drop of %s could have been detected.",
                          bf_say_gap(report, drop).text);
-    else if (pair->differences.count < BF_FEWEST_DIFFERING_TASKS || isfinite(drop))
-        bf_buffer_add_text(text, " So few tasks could hardly have detected any drop.");
     else if (isfinite(pair->diff.low))
         bf_buffer_printf(text,
                          " No task changed, so only a drop of over %s could have been detected.",
@@ -64,8 +64,14 @@ static void judge(const struct bf_report *report, struct bf_gate *gate)
         bf_buffer_printf(&text, ", so it is %ssurely worse by more than %s",
                          gate->failed ? "" : "not ", bf_say_gap(report, allowed).text);
     bf_buffer_add_text(&text, ".");
-    add_reach(&text, report, pair, allowed);
+    if (!gate->failed || !bf_beyond_reach(report, allowed + pair->detectable_alone))
+        add_reach(&text, report, pair, allowed);
     gate->sentence = bf_buffer_take(&text);
+}
+
+static bool lacks_metric(const struct bf_report_arm *arm)
+{
+    return arm->sums.without_metric > 0 && arm->sums.without_metric == arm->trials - arm->errors;
 }
 
 /* A gate that compares nothing could never fail, so it must not pass either. */
@@ -80,6 +86,11 @@ int bf_report_apply_gate(struct bf_report *report, struct bf_err *err)
         if (pair->differences.count == 0)
             return bf_fail(err, BF_EINPUT, "%s and %s have no finished task in common",
                            pair->a->label, pair->b->label);
+        if (lacks_metric(pair->b) && !lacks_metric(pair->a))
+            return bf_fail(err, BF_EINPUT,
+                           "%s has no number under the reward key \"%s\"; a CSV keeps no keys, so "
+                           "export the baseline as jsonl",
+                           pair->b->label, report->options.metric);
         struct bf_gate *gate = BF_APPEND(report->gates, report->gate_count);
         gate->pair = pair;
         find_flips(report, gate);

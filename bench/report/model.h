@@ -97,7 +97,7 @@ struct bf_pair {
     struct bf_estimate diff;
     double p;
     double p_holm;
-    double detectable_alone; /* the gap that it would find 80% of the time */
+    double detectable_alone; /* the gap that it would find 80% of the time; may be infinite */
     double detectable;       /* the same beside the other pairs, under Holm's correction */
     double cost_ratio;       /* a trial of a, over one of b */
     enum bf_winner verdict;
@@ -185,6 +185,9 @@ const struct bf_pair *bf_report_pair(const struct bf_report *report, const struc
                                      const struct bf_report_arm *b);
 /* Whether the pair's verdict is for this arm. */
 bool bf_pair_won_by(const struct bf_pair *pair, const struct bf_report_arm *arm);
+
+/* Whether a detectable gap is larger than any that the report's scores can have. */
+bool bf_beyond_reach(const struct bf_report *report, double gap);
 
 /* Notes the conditions under which the latest run has the task. */
 void bf_report_declare_task(struct bf_report *report, const struct bf_task *task);

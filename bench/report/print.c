@@ -112,7 +112,7 @@ static void add_pair_row(void *table, const struct bf_report *report, const stru
         bf_table_cell(table, "%s", bf_pair_won_by(pair, better) ? "better" : "worse");
     else if (pair->errors_decide)
         bf_table_cell(table, "undecided (errors)");
-    else if (isfinite(pair->detectable))
+    else if (isfinite(pair->detectable) && !bf_beyond_reach(report, pair->detectable))
         bf_table_cell(table, "undecided (detects %s)", bf_say_gap(report, pair->detectable).text);
     else
         bf_table_cell(table, "undecided");

@@ -58,8 +58,8 @@ static void add_why_undecided(struct bf_buffer *text, const struct bf_report *re
     else if (pair->p < BF_ALPHA)
         bf_buffer_printf(text, " Among %zu comparisons, that may be chance.", report->pair_count);
 
-    if (report->share && pair->detectable > 1)
-        bf_buffer_add_text(text, " So few tasks could not have detected any gap.");
+    if (bf_beyond_reach(report, pair->detectable))
+        bf_buffer_add_text(text, " So small a run could not have detected any gap.");
     else if (isfinite(pair->detectable))
         bf_buffer_printf(text, " A gap of %s could have been detected.",
                          bf_say_gap(report, pair->detectable).text);

@@ -116,6 +116,21 @@ static void undecided_says_what_could_have_been_detected(BF_UNUSED void **state)
     BF_REPORT *report = REPORT({.trials = "pf fp fp pp", .tasks = 20, .times = 5});
     assert_contains(report->headline, "Undecided: b leads a by 25.0 points (95%: -14.8 to 64.8)");
     assert_contains(report->headline, "A gap of 53.3 points could have been detected.");
+
+    /* It takes a gap of 19.0 points to make 6 of 40 tasks differ 80% of the time. */
+    BF_REPORT *one_differs = REPORT({.trials = "pf pp pp pp pp pp pp pp pp pp pp pp pp pp pp pp pp "
+                                               "pp pp pp pp pp pp pp pp pp pp pp pp pp pp pp pp pp "
+                                               "pp pp pp pp pp pp",
+                                     .tasks = 40});
+    assert_contains(one_differs->headline, "A gap of 19.0 points could");
+    BF_REPORT *none_differs = REPORT({.trials = "pp", .tasks = 40, .times = 40});
+    assert_contains(none_differs->headline, "A gap of 19.0 points could");
+    BF_REPORT *five = REPORT({.trials = "pf pf pf pf pf pf pf pf pf pp", .tasks = 5});
+    assert_contains(five->headline, "could not have detected any gap");
+    /* The betting test needs nine wins. */
+    BF_REPORT *eight_pairs = REPORT(
+        {.trials = "pf pf pf pp", .tasks = 8, .times = 2, .settings.stop_when_decided = true});
+    assert_contains(eight_pairs->headline, "could not have detected any gap");
 }
 
 static void errors_count_as_failures_but_name_no_winner(BF_UNUSED void **state)
