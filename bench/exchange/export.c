@@ -47,13 +47,27 @@ static void write_line(struct bf_export *export, const cJSON *json)
     fprintf(export->out, "%s\n", line);
 }
 
+/* With the chosen arm alone: the others would come back as arms with no trials. */
+static cJSON *manifest_json(const struct bf_export *export)
+{
+    struct bf_manifest manifest = *export->manifest;
+    for (size_t i = 0; i < export->manifest->arm_count; i++) {
+        if (bf_same(export->manifest->arms[i].name, export->arm)) {
+            manifest.arms = &export->manifest->arms[i];
+            manifest.arm_count = 1;
+            manifest.settings.stop_when_decided = false;
+        }
+    }
+    return bf_record_json(&bf_manifest_shape, &manifest);
+}
+
 /* The manifest rides on the first trial, so that every line is a trial to jq or pandas. */
 static int add_jsonl(struct bf_export *export, const struct bf_trial *trial,
                      BF_UNUSED struct bf_err *err)
 {
     BF_JSON *json = bf_record_json(&bf_trial_shape, trial);
     if (export->written == 0)
-        bf_json_set(json, "manifest", bf_record_json(&bf_manifest_shape, export->manifest));
+        bf_json_set(json, "manifest", manifest_json(export));
     write_line(export, json);
     return 0;
 }

@@ -5,6 +5,7 @@
 #include "bench/exchange/spreadsheet.h"
 
 #include "base/files.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -22,7 +23,9 @@ struct table {
     struct bf_results *results;
     struct bf_strings names; /* of the columns */
     size_t header_line;
-    bool counts; /* a row is a task's trials, not one trial */
+    bool counts;     /* a row is a task's trials, not one trial */
+    size_t ungraded; /* rows whose reward makes them errors */
+    size_t first_ungraded_line;
 };
 
 /* "Mean Cost (USD)" is mean_cost_usd. */
@@ -152,6 +155,14 @@ static int read_column(const struct table *table, const struct bf_csv_row *row,
     }
 }
 
+static bool ends_before(const struct table *table, const struct bf_csv_row *row, const char *column)
+{
+    for (size_t i = row->cells.count; i < table->names.count; i++)
+        if (bf_same(table->names.items[i], column))
+            return true;
+    return false;
+}
+
 static int read_trial(struct table *table, const struct bf_csv_row *row, struct bf_err *err)
 {
     BF_TRIAL trial = bf_results_blank_trial();
@@ -161,9 +172,14 @@ static int read_trial(struct table *table, const struct bf_csv_row *row, struct 
     if (trial.repeat == 0 && cell_of(table, row, "repeat")[0] != '\0')
         return bf_fail(err, BF_EINPUT, "repeat: repeats count from 1; or leave the column out");
     if (cell_of(table, row, "outcome")[0] == '\0') {
+        if (ends_before(table, row, "reward") || !bf_strings_has(&table->names, "reward"))
+            return bf_fail(err, BF_EINPUT,
+                           "it is cut short, with no reward or outcome; complete it or remove it");
         double reward = trial.reward;
         trial.reward = NAN;
         bf_results_grade(&trial, reward);
+        if (trial.outcome == BF_ERRORED && table->ungraded++ == 0)
+            table->first_ungraded_line = row->line;
     }
     return bf_results_add(table->results, &trial, err);
 }
@@ -228,6 +244,11 @@ int bf_results_read_csv(struct bf_results *results, const char *path, struct bf_
         return -1;
     struct table table = {.results = results};
     int status = read_table(&table, bf_buffer_text(&text), path, err);
+    if (status == 0 && table.ungraded > 0)
+        bf_log(BF_WARNING,
+               "%s:%zu: a reward that is empty or negative makes the trial an error (%zu row%s in "
+               "all)",
+               path, table.first_ungraded_line, table.ungraded, bf_plural(table.ungraded));
     bf_strings_free(&table.names);
     return status;
 }

@@ -244,6 +244,12 @@ int bf_results_add(struct bf_results *results, struct bf_trial *given, struct bf
     *given = bf_results_blank_trial();
     if (results->count > BF_MAX_RUN_TRIALS)
         return bf_fail(err, BF_ELIMIT, "there are more than %d trials", BF_MAX_RUN_TRIALS);
+    if ((trial->outcome == BF_PASS && trial->reward < 1) ||
+        (trial->outcome == BF_FAIL && trial->reward >= 1))
+        return bf_fail(err, BF_EINPUT,
+                       "the outcome is %s but the reward is %g, and a pass is 1 or more; give only "
+                       "one of the two",
+                       bf_outcome_names[trial->outcome], trial->reward);
     if (place_arm(results, trial->arm, &entry->arm, err) < 0 ||
         place_task(results, trial->task, &entry->task, err) < 0 ||
         place_repeat(results, entry, err) < 0)
@@ -290,14 +296,23 @@ static int round_by_round(const void *left, const void *right)
 static void put_in_order(struct bf_results *results)
 {
     bool drawn = true;
-    for (size_t i = 0; i < results->count; i++)
+    bool stopped_early = false;
+    for (size_t i = 0; i < results->count; i++) {
         drawn &= results->entries[i].trial.position >= 0;
+        stopped_early |= bf_same(results->entries[i].trial.reason, "decided");
+    }
+    /* A CSV has no manifest to say so, and the t-test is not valid at an early stop. */
+    if (drawn && stopped_early && results->manifest.arm_count == 2)
+        results->manifest.settings.stop_when_decided = true;
     qsort(results->entries, results->count, sizeof *results->entries,
           drawn ? as_drawn : round_by_round);
 }
 
 static int read_file(struct bf_results *results, const char *path, struct bf_err *err)
 {
+    /* A pipe would lose what is read here. */
+    if (access(path, F_OK) == 0 && !bf_is_file(path))
+        return bf_fail(err, BF_EINPUT, "%s is a pipe or a device; save it to a file first", path);
     FILE *file = fopen(path, "re");
     if (file == NULL)
         return bf_fail(err, BF_EINPUT, "cannot read %s: %m", path);

@@ -79,6 +79,33 @@ def test_the_gate_takes_an_export_on_a_fresh_machine(module_boxfleet, boxfleet):
     assert "needs a --baseline" in boxfleet("report", "change", "--fail-if-worse", 5, code=2).stderr
 
 
+def test_one_arm_of_a_run_serves_as_a_baseline(module_boxfleet):
+    import_counts(module_boxfleet, "both", kept=[4, 3] * 5, other=[1, 0] * 5)
+    module_boxfleet("export", "both", "--format", "jsonl", "--arm", "kept", "--out", "kept.jsonl")
+    gate = ["report", "both", "--baseline", "kept.jsonl", "--fail-if-worse", 0]
+    assert [item["arm"] for item in module_boxfleet.json(*gate)["gates"]] == ["kept"]
+
+
+def test_a_baseline_without_the_metric_passes_nothing(module_boxfleet):
+    trial = {"arm": "a", "task": "t", "reward": 1, "rewards": {"speed": 0.5}}
+    (module_boxfleet.folder / "keyed.jsonl").write_text(json.dumps(trial))
+    module_boxfleet("import", "keyed.jsonl", "--name", "keyed")
+    import_rows(module_boxfleet, "plain", "arm,task,reward", [("a", "t", 1)])
+    gate = ["report", "keyed", "--metric", "speed", "--baseline", "plain", "--fail-if-worse", 0]
+    assert "(baseline) has no number" in module_boxfleet(*gate, code=2).stderr
+
+
+def test_a_csv_of_an_early_stop_is_still_judged_as_one(module_boxfleet):
+    ends = [("pass", "fail", "")] * 9 + [("cancelled", "cancelled", "decided")]
+    rows = [
+        (arm, f"t{task}", end[side], end[2], 2 * task + side)
+        for task, end in enumerate(ends)
+        for side, arm in enumerate("ab")
+    ]
+    import_rows(module_boxfleet, "early", "arm,task,outcome,reason,position", rows)
+    assert module_boxfleet.json("report", "early")["verdict"].startswith("On these tasks, a beats")
+
+
 @pytest.mark.parametrize("form", ["csv", "jsonl", "harbor"])
 def test_an_export_imports_to_the_same_report(module_boxfleet, form):
     rewards = {"a": [1, 0.5, "", 1, 0, 1], '=b, or "c"': [0, 0, 1, -1, 0, 1]}
@@ -122,8 +149,11 @@ def test_bad_input_imports_nothing(module_boxfleet):
     assert "no run named" in module_boxfleet("report", "bad", code=2).stderr
     assert "missing.csv" in module_boxfleet("import", "missing.csv", "--name", "bad", code=2).stderr
 
-    (module_boxfleet.folder / "slip.csv").write_text("arm,task,reward\ncodex,t,1\nCodex,u,1\n")
-    assert "only in letter case" in module_boxfleet("import", "slip.csv", "--name", "slip").stderr
+    assert "pipe or a device" in module_boxfleet("import", "/dev/null", code=2).stderr
+
+    (module_boxfleet.folder / "slip.csv").write_text("arm,task,reward\ncodex,t,1\nCodex,u,\n")
+    warnings = module_boxfleet("import", "slip.csv", "--name", "slip").stderr
+    assert "only in letter case" in warnings and "slip.csv:3: a reward that is empty" in warnings
     assert (
         "not empty"
         in module_boxfleet("export", "slip", "--format", "harbor", "--out", ".", code=2).stderr

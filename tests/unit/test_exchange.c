@@ -82,6 +82,9 @@ static void a_row_that_makes_no_sense_is_named(BF_UNUSED void **state)
                    "in:6: without its prefix, \"y/u\" has the name");
     assert_refused(COUNTS "a,caf\xe9,1,1\n", "save the file as UTF-8");
     assert_refused("arm,task,reward\na,t,good\n", "in:2: reward: \"good\" is not a number");
+    assert_refused("arm,task,reward\na,t,1\na,u", "in:3: it is cut short");
+    assert_refused("arm,task,outcome\na,t,\n", "in:2: it is cut short");
+    assert_refused("arm,task,reward,outcome\na,t,0,pass\n", "in:2: the outcome is pass but");
     assert_refused("arm,task,reward,Reward\n", "in:1: the column \"reward\" is there twice");
     assert_refused("arm,task,score\na,t,1\n", "in:1: the header needs the columns");
     assert_refused("", "has no header row");
