@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 enum { SYSTEM, USER, PROJECT, FILE_COUNT };
+enum { MAX_NESTING = 64 };
 
 struct codex {
     struct bf_harness_settings *settings;
@@ -154,6 +155,53 @@ static void read_approval(const struct codex *codex, bool is_unconfined)
         bf_settings_warn(settings, "current versions do not start with the key profile (%s)", name);
 }
 
+/* Where a string of Starlark that starts here ends, or NULL. */
+static const char *end_of_string(const char *start)
+{
+    size_t marks = start[1] == *start && start[2] == *start ? 3 : 1;
+    for (const char *at = start + marks; *at != '\0' && (marks == 3 || *at != '\n'); at++) {
+        if (strncmp(at, start, marks) == 0)
+            return at + marks - 1;
+        at += *at == '\\' && at[1] != '\0';
+    }
+    return NULL;
+}
+
+/* The first bracket or quotation mark without its partner, or NULL. No more of Starlark is read. */
+static const char *first_unmatched(const char *text)
+{
+    static const char opening[] = "([{", closing[] = ")]}";
+    const char *open[MAX_NESTING];
+    size_t depth = 0;
+    for (const char *at = text; (at = strpbrk(at, "#\"'([{)]}")) != NULL; at++) {
+        const char *mark = at;
+        if (*at == '#') {
+            at += strcspn(at, "\n") - 1;
+        } else if (*at == '"' || *at == '\'') {
+            if ((at = end_of_string(at)) == NULL)
+                return mark;
+        } else if (strchr(opening, *at) != NULL) {
+            if (depth == MAX_NESTING)
+                return mark;
+            open[depth++] = at;
+        } else if (depth == 0 || *open[--depth] != opening[strchr(closing, *at) - closing]) {
+            return mark;
+        }
+    }
+    return depth > 0 ? open[0] : NULL;
+}
+
+static void warn_of_broken_rules(struct bf_harness_settings *settings, const char *name,
+                                 const char *text, const char *fault)
+{
+    int line = 1;
+    for (; text < fault; text++)
+        line += *text == '\n';
+    bf_settings_warn(settings, "%s:%d: this %c has no partner; the file earns no points", name,
+                     line, *fault);
+    settings->broken_files++;
+}
+
 static void read_rules(struct bf_harness_settings *settings, const char *config_folder)
 {
     regex_t forbids;
@@ -172,7 +220,10 @@ static void read_rules(struct bf_harness_settings *settings, const char *config_
             continue;
         if (!bf_strings_has(&settings->files, shown))
             bf_strings_add(&settings->files, shown);
-        if (regexec(&forbids, bf_buffer_text(&text), 0, NULL, 0) == 0)
+        const char *fault = first_unmatched(bf_buffer_text(&text));
+        if (fault != NULL)
+            warn_of_broken_rules(settings, shown, bf_buffer_text(&text), fault);
+        else if (regexec(&forbids, bf_buffer_text(&text), 0, NULL, 0) == 0)
             bf_settings_note(settings, BF_SAFEGUARD_DENY_RULES, true,
                              "decision=\"forbidden\" in %s", shown);
     }

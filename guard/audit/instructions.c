@@ -163,7 +163,8 @@ static void note_scope(struct bf_survey *survey, const char *file)
     const char *name = bf_path_name(file);
     BF_BUFFER line = {0};
     if (name == file || bf_same(file, ".claude/CLAUDE.md")) {
-        survey->has_instructions = true;
+        /* Only Codex reads an override, which is one person's own. */
+        survey->has_instructions |= !bf_same(name, "AGENTS.override.md");
         bf_buffer_printf(&line, "%s applies to the whole project", file);
     } else {
         BF_FREE char *above = file_above(survey, file);

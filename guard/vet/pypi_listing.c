@@ -196,13 +196,32 @@ static void find_first_and_latest(struct bf_listing *listing)
     listing->latest = latest != NULL ? bf_strdup(latest->version) : NULL;
 }
 
+/* A project with no files has a page that is blank or names it. A login page is neither. */
+static bool is_other_page(const char *project, const char *html)
+{
+    BF_BUFFER words = {0};
+    for (bool in_tag = false; *html != '\0'; html++) {
+        if (*html == '<' || *html == '>')
+            in_tag = *html == '<';
+        else if (!in_tag && isalnum((unsigned char)*html))
+            bf_buffer_add(&words, html, 1);
+    }
+    BF_STRINGS parts = {0};
+    bf_strings_split(&parts, project, "-");
+    BF_FREE char *name = bf_strings_join(&parts, "");
+    return words.length > 0 && strcasestr(words.data, name) == NULL;
+}
+
 int bf_pypi_listing_parse(const char *name, const char *text, size_t length,
                           struct bf_listing *listing, struct bf_err *err)
 {
-    if (text[strspn(text, SPACE)] != '{')
+    if (text[strspn(text, SPACE)] != '{') {
         read_html(name, text, listing);
-    else if (read_json(name, text, length, listing, err) < 0)
+        if (listing->count == 0 && is_other_page(name, text))
+            return bf_fail(err, BF_EUNREACHABLE, "its answer is not a project's page");
+    } else if (read_json(name, text, length, listing, err) < 0) {
         return -1;
+    }
     find_first_and_latest(listing);
     return 0;
 }

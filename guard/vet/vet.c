@@ -30,6 +30,7 @@ struct lookup {
     char *url;
     int tries;
     struct bf_listing listing;
+    struct bf_listing without_pin; /* from an earlier index, in case no later one has the pin */
 };
 
 struct run {
@@ -53,9 +54,34 @@ static const struct bf_dependency *subject(const struct lookup *lookup)
 
 static void judge(struct lookup *lookup)
 {
-    bf_vet_judge(subject(lookup), &lookup->listing, bf_wall_ms(),
+    bf_vet_judge(subject(lookup),
+                 lookup->listing.count > 0 ? &lookup->listing : &lookup->without_pin, bf_wall_ms(),
                  &lookup->run->out->verdicts[lookup->position]);
     bf_listing_free(&lookup->listing);
+    bf_listing_free(&lookup->without_pin);
+}
+
+/* pip takes a version from whichever of its indexes has it. */
+static void judge_or_ask_next_index(struct lookup *lookup)
+{
+    const struct bf_dependency *dependency = subject(lookup);
+    for (size_t i = 0; i < lookup->listing.count; i++) {
+        if (dependency->pin == NULL || bf_version_matches(dependency->ecosystem, dependency->pin,
+                                                          lookup->listing.files[i].version)) {
+            judge(lookup);
+            take_next(lookup);
+            return;
+        }
+    }
+    if (lookup->without_pin.count == 0) {
+        bf_listing_free(&lookup->without_pin);
+        lookup->without_pin = lookup->listing;
+        lookup->listing = (struct bf_listing){0};
+    }
+    bf_listing_free(&lookup->listing);
+    lookup->index_number++;
+    lookup->tries = 0;
+    ask_index(lookup);
 }
 
 static void fail(struct lookup *lookup, const char *why)
@@ -91,8 +117,7 @@ static void metadata_came(void *context, struct bf_http_reply *reply, const stru
     struct lookup *lookup = context;
     if (err == NULL && reply->status == 200)
         lookup->listing.source = bf_pypi_metadata_source(bf_buffer_text(&reply->body));
-    judge(lookup);
-    take_next(lookup);
+    judge_or_ask_next_index(lookup);
 }
 
 /* A simple index tells of a source repository only in a release's own metadata. */
@@ -143,16 +168,10 @@ static void listing_came(void *context, struct bf_http_reply *reply, const struc
         return;
     }
     BF_FREE char *metadata = metadata_url(lookup);
-    if (metadata != NULL) {
+    if (metadata != NULL)
         get(lookup, metadata, "Accept: */*", MAX_METADATA_BYTES, metadata_came);
-    } else if (lookup->listing.count == 0) {
-        bf_listing_free(&lookup->listing);
-        lookup->index_number++;
-        ask_index(lookup);
-    } else {
-        judge(lookup);
-        take_next(lookup);
-    }
+    else
+        judge_or_ask_next_index(lookup);
 }
 
 static void ask_index(void *context)
@@ -206,6 +225,7 @@ static void look_up_all(struct run *run)
     for (struct lookup *lookup = run->lookups; lookup < run->lookups + LOOKUPS_AT_ONCE; lookup++) {
         bf_timer_free(lookup->retry);
         bf_listing_free(&lookup->listing);
+        bf_listing_free(&lookup->without_pin);
         free(lookup->url);
     }
     uv_run(&loop, UV_RUN_DEFAULT);

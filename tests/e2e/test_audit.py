@@ -112,6 +112,7 @@ CASES = {
         (2, TESTS | {DSH: DSH_HOOKS, "app/hooks.json": hooks("Stop")}),
     ],
     "context": [
+        (0, {"app/AGENTS.override.md": "Mine alone."}),
         (0, {"app/AGENTS.md": " \n"}),
         (0, {"app/sub/AGENTS.md": "Be brief."}),
         *((2, {f"app/{name}.md": "Be brief."}) for name in ["AGENTS", "CLAUDE", "GEMINI"]),
@@ -185,6 +186,7 @@ def test_variables_move_the_settings(audit, boxfleet):
     [
         (CLAUDE, '{"sandbox": {"enabled": true},\n"key": "hunter2"\n// a comment\n}'),
         (CODEX, '# a comment\nsandbox_mode = "read-only"\nkey = hunter2\n'),
+        ("user/.codex/rules/a.rules", '# it\'s\nx = ")"\nprefix_rule(decision="forbidden"\n'),
         (DSH, "# a comment\n- a: 1\n- b: c: hunter2\n"),
     ],
 )

@@ -112,6 +112,10 @@ def test_an_index_that_gives_no_answer_is_never_ok(boxfleet):
     index = Index()
     index.pages["/simple/down/"] = (503, "text/plain", b"")
     index.pages["/npm/garbled"] = (200, "text/html", b"<html>Sign in to this network</html>")
+    index.pages["/simple/garbled/"] = index.pages["/npm/garbled"]
+    index.pages["/simple/no-files/"] = (200, "text/html", b"<h1>Links for No_Files</h1>")
+    boxfleet("vet", "garbled", "--index", index.pypi, code=3)
+    boxfleet("vet", "no-files", "--index", index.pypi, code=1)
     assert boxfleet("vet", "down", "--index", index.pypi, code=3).stdout == ""
     boxfleet("vet", "garbled@1.0.0", "--index", index.npm, code=3)
     index.close()
@@ -128,6 +132,7 @@ def second_index(boxfleet):
     boxfleet.env["npm_config_userconfig"] = str(boxfleet.folder / "npmrc")
     index = Index()
     index.add_pypi("in-house")
+    index.add_pypi("sound-one", versions=["1.0+cpu", "1.1+cpu"])
     index.add_npm("@corp/in-house")
     yield index
     index.close()
@@ -137,6 +142,12 @@ def test_pip_names_the_indexes(boxfleet, index, second_index):
     settings = f"[global]\nindex-url = {index.pypi}\nextra-index-url =\n  {second_index.pypi}\n"
     write_files(boxfleet.folder, {"pip.conf": settings})
     assert list(vet(boxfleet, "sound-one", "in-house").values()) == [("ok", "")] * 2
+    wanted = {
+        "sound-one==1.1+cpu": ("ok", ""),
+        "sound-one==7": ("refuse", "version 7 does not exist"),
+        "sound-two==7": ("refuse", "version 7 does not exist"),
+    }
+    assert_verdicts(vet(boxfleet, *wanted, code=1), wanted)
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")
