@@ -3,8 +3,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "bench/model/model.h"
+#include "bench/task/dockerfile.h"
 #include "cli/credentials.h"
 #include "guard/index.h"
+#include "worker/engine/context.h"
 #include "worker/engine/images.h"
 
 #include <stdlib.h>
@@ -27,17 +29,22 @@ static int add_variables(const struct bf_variables *variables, cJSON *secrets, s
     return 0;
 }
 
-/* Images are numbered through the tasks: each has the agent's, then the verifier's. */
+enum { IMAGES_OF_A_TASK = 4 };
+
+/* Images are numbered through the tasks. */
 static struct bf_image *image_at(const struct bf_manifest *manifest, size_t index)
 {
-    struct bf_task *task = &manifest->tasks[index / 2];
-    return index % 2 == 0 ? &task->environment.image : &task->verifier_environment.image;
+    struct bf_task *task = &manifest->tasks[index / IMAGES_OF_A_TASK];
+    struct bf_image *images[IMAGES_OF_A_TASK] = {
+        &task->environment.image, &task->verifier_environment.image, &task->environment.base,
+        &task->verifier_environment.base};
+    return images[index % IMAGES_OF_A_TASK];
 }
 
 static void add_registries(const struct bf_manifest *manifest, cJSON *secrets)
 {
     BF_STRINGS registries = {0};
-    for (size_t i = 0; i < manifest->task_count * 2; i++) {
+    for (size_t i = 0; i < manifest->task_count * IMAGES_OF_A_TASK; i++) {
         const struct bf_image *image = image_at(manifest, i);
         /* A Dockerfile can start from any registry. */
         if (image->context != NULL) {
@@ -107,11 +114,25 @@ int bf_provide_image(struct bf_client *client, struct bf_image *image, struct bf
     return bf_engine_pack_image(engine, image, bf_client_blobs(client), err);
 }
 
+/* An image with no name is sure to be built, and only this machine may have what it starts from. */
+static void name_base(const char *blobs, struct bf_environment *environment)
+{
+    BF_STRINGS bases = {0};
+    if (environment->image.name == NULL && environment->image.context != NULL)
+        bf_dockerfile_bases(&environment->image, blobs, &bases);
+    if (bases.count > 0 && bf_is_image_name(bases.items[0]))
+        bf_replace(&environment->base.name, bases.items[0]);
+}
+
 static int provide_images(struct bf_client *client, struct bf_manifest *manifest,
                           struct bf_err *err)
 {
+    for (size_t i = 0; i < manifest->task_count; i++) {
+        name_base(bf_client_blobs(client), &manifest->tasks[i].environment);
+        name_base(bf_client_blobs(client), &manifest->tasks[i].verifier_environment);
+    }
     BF_JSON *first_use = cJSON_CreateObject();
-    for (size_t i = 0; i < manifest->task_count * 2; i++) {
+    for (size_t i = 0; i < manifest->task_count * IMAGES_OF_A_TASK; i++) {
         struct bf_image *image = image_at(manifest, i);
         if (image->name == NULL || image->config != NULL)
             continue;

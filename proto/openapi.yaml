@@ -1734,6 +1734,9 @@ components:
       type: [object, "null"]
       properties:
         image: {$ref: "#/components/schemas/Image"}
+        base:
+          $ref: "#/components/schemas/Image"
+          description: "what a build of it starts from; it counts only if it travels as blobs"
         limits: {$ref: "#/components/schemas/Limits"}
         workdir: {type: [string, "null"]}
         env: {$ref: "#/components/schemas/Variables"}

@@ -43,6 +43,8 @@ void bf_compose_box(const struct bf_task *task, const struct bf_environment *env
 {
     bf_record_init(&bf_template_shape, out);
     bf_record_copy(&bf_image_shape, &environment->image, &out->image);
+    if (environment->base.config != NULL)
+        bf_record_copy(&bf_image_shape, &environment->base, &out->base_image);
     out->limits = environment->limits;
     out->entrypoint = task->verify == NULL;
     out->dir = bf_strdup(environment->workdir);

@@ -8,6 +8,7 @@ static const struct bf_shape variables_shape = BF_SHAPE(bf_variables, variables_
 
 static const struct bf_field environment_fields[] = {
     BF_FIELD_OF(bf_environment, image, BF_RECORD, &bf_image_shape),
+    BF_FIELD_OF(bf_environment, base, BF_RECORD, &bf_image_shape),
     BF_FIELD_OF(bf_environment, limits, BF_RECORD, &bf_limits_shape),
     BF_FIELD(bf_environment, workdir, BF_TEXT),
     BF_FIELD_OF(bf_environment, env, BF_RECORD, &variables_shape),
@@ -137,7 +138,9 @@ void bf_manifest_blobs(const struct bf_manifest *manifest, struct bf_strings *bl
     for (size_t i = 0; i < manifest->task_count; i++) {
         const struct bf_task *task = &manifest->tasks[i];
         bf_image_blobs(&task->environment.image, blobs);
+        bf_image_blobs(&task->environment.base, blobs);
         bf_image_blobs(&task->verifier_environment.image, blobs);
+        bf_image_blobs(&task->verifier_environment.base, blobs);
         const char *named[] = {task->tests, task->solution, task->snapshot, task->before_setup};
         for (size_t k = 0; k < BF_COUNT(named); k++)
             if (named[k] != NULL)

@@ -21,6 +21,8 @@ struct bf_variables {
 /* A container of a task, after the run's overrides. */
 struct bf_environment {
     struct bf_image image;
+    struct bf_image
+        base; /* what a build of it starts from; it counts only if it travels as blobs */
     struct bf_limits limits;
     char *workdir;
     struct bf_variables env;

@@ -233,7 +233,7 @@ void bf_template_for_verifier(const struct bf_task *task, struct bf_template *ou
     const struct bf_environment *environment = &task->verifier_environment;
     bf_compose_box(task, environment, out);
     /* Its Dockerfile may start from the agent's image, which may itself have to be built. */
-    if (task->verify == NULL && out->image.context != NULL &&
+    if (task->verify == NULL && out->image.context != NULL && out->base_image.config == NULL &&
         task->environment.image.name != NULL &&
         !bf_same(out->image.context, task->environment.image.context))
         bf_record_copy(&bf_image_shape, &task->environment.image, &out->base_image);

@@ -34,10 +34,16 @@ def test_only_unprotected_changes_reach_the_fresh_box(module_boxfleet, project, 
         "&& echo right > value",
         "edits-the-test": "echo true > tests/check.sh",
         "edits-the-box": "rm /bin/grep && ln -s /bin/true /bin/grep",
+        "also-honest": "echo right > value",
+        "wordy": "echo right > value; echo done > a-note",
     }
-    trials = run_project(module_boxfleet, project, tiny_image, commands, "--protect", "tests/")
+    flags = ["--protect", "tests/", "--name", "five"]
+    trials = run_project(module_boxfleet, project, tiny_image, commands, *flags)
     outcomes = {arm: trial["outcome"] for (_, arm, _), trial in trials.items()}
-    assert outcomes == {"honest": "pass", "edits-the-test": "fail", "edits-the-box": "fail"}
+    assert outcomes == {arm: "fail" if arm.startswith("edits") else "pass" for arm in commands}
+    table = module_boxfleet("wait", "five").stdout.partition("3 different patches, of which 2")[2]
+    _, _, smallest, larger, _ = table.splitlines()
+    assert "2 of 2" in smallest and "also-honest" in smallest and "wordy" in larger
     patch = module_boxfleet("patch", trials["app", "honest", 1]["id"]).stdout
     assert "-wrong\n+right\n" in patch
 

@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 from support import images
-from support.common import docker, wait_until
+from support.common import docker, wait_until, write_files
 from support.fleet import Fleet
 from support.machine import mounted
 from support.network import Engine, Namespace
@@ -159,6 +159,14 @@ def test_a_built_image_travels_without_the_layers_that_a_host_has(boxfleet, flee
     far = fleet.add_worker("far", env={"DOCKER_HOST": engine.host})
     assert finished(boxfleet, "plain") == [("pass", 1)]
     whole_image = far.until(lambda: fleet.hosts()["far"]["blob_bytes_fetched"], "its count")
+    project = write_files(boxfleet.folder / "app", {"file": ""})
+    options = ["--prompt", "x", "--setup", ": > /ready", "--verify", "test -e /ready"]
+    set_up = boxfleet.run(
+        "--project", project, *options, "--image", images.TINY, "--harness", "nop"
+    )
+    assert [trial["outcome"] for trial in set_up.values()] == ["pass"]
+    builds = far.log.count("building")
+    before = far.until(lambda: fleet.hosts()["far"]["blob_bytes_fetched"], "its count")
     boxfleet("drain", "far")
 
     dockerfile = f"FROM {images.TINY}\nRUN cat /proc/sys/kernel/random/uuid > /{uuid.uuid4()}\n"
@@ -177,8 +185,8 @@ def test_a_built_image_travels_without_the_layers_that_a_host_has(boxfleet, flee
         ("far", "pass"),
     ]
     assert first["image_id"] == second["image_id"]
-    assert "building" not in far.log
-    assert 0 < fleet.hosts()["far"]["blob_bytes_fetched"] - whole_image < whole_image / 20
+    assert far.log.count("building") == builds
+    assert 0 < fleet.hosts()["far"]["blob_bytes_fetched"] - before < whole_image / 20
 
 
 @needs_root
