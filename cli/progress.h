@@ -15,8 +15,8 @@ struct bf_progress {
     char *waiting;                   /* as last told in a plain line */
 };
 
-/* A bf_trial_visit. */
-void bf_progress_see(void *progress, const struct bf_trial *trial);
+/* A bf_trial_visit, with the progress as its context. */
+void bf_progress_see(void *context, const struct bf_trial *trial);
 /* Call it after each reading, with the run's status. */
 void bf_progress_show(struct bf_progress *progress, const cJSON *status);
 /* Takes the block away, so that a message can be written. */

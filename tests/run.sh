@@ -6,6 +6,7 @@
 #   tests/run.sh e2e [PYTEST ARGS]   such as: e2e -k outcomes
 #   tests/run.sh slow                the end-to-end tests that are too long for every change
 #   tests/run.sh perf NAME [ARGS]    the benchmark tests/perf/NAME.py, on an optimised build
+#   tests/run.sh soak [ARGS]         thousands of trials under random faults; needs root
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=deploy/prepare.sh
@@ -56,23 +57,25 @@ e2e() {
         "$venv/bin/pytest" -q -n "$(($(nproc) + 1))" --dist loadfile "$@"
 }
 
-perf() {
+run_optimised() {
     ensure_docker
     build build -DBOXFLEET_TESTS=ON
-    with_docker "$venv/bin/python" "tests/perf/${1:?name a benchmark in tests/perf}.py" "${@:2}"
+    with_docker "$venv/bin/python" "$@"
 }
 
 install_listed deploy/packages.txt tests/packages.txt
 install_python_tools
 part=${1:-all}
-[ "$part" = perf ] || build_checked
+[[ $part =~ ^(perf|soak)$ ]] || build_checked
 case $part in
 all)
     lint
     unit
     e2e
     ;;
-lint | unit | e2e | perf) "$@" ;;
+lint | unit | e2e) "$@" ;;
+perf) run_optimised "tests/perf/${2:?name a benchmark in tests/perf}.py" "${@:3}" ;;
+soak) run_optimised tests/soak/soak.py "${@:2}" ;;
 slow) e2e -m slow "${@:2}" ;;
 *) fail "unknown part '$part'; the top of tests/run.sh lists them" ;;
 esac

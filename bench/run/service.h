@@ -13,7 +13,7 @@ struct bf_run_service *bf_run_service_new(uv_loop_t *loop, struct bf_verbs verbs
 /* Adds the routes. */
 void bf_run_service_serve(struct bf_run_service *service, struct bf_server *server);
 /* A bf_group_changed, with the service as its context. */
-void bf_run_service_changed(void *service, const char *group);
+void bf_run_service_changed(void *context, const char *group);
 /* Valid until the service is freed. */
 const struct bf_archive *bf_run_service_archive(const struct bf_run_service *service);
 /* Call it before the scheduler closes: from now on no verb is used. */

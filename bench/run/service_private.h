@@ -17,7 +17,7 @@ struct bf_run_service {
 extern const struct bf_endpoint bf_run_read_endpoints[], bf_run_change_endpoints[];
 
 /* status_poll.c: GET /v1/runs/RUN, which with ?after=SEQ waits for a change. */
-void bf_status_poll_handle(void *service, struct bf_request *request);
+void bf_status_poll_handle(void *context, struct bf_request *request);
 /* group is NULL for all. */
 void bf_status_polls_wake(struct bf_run_service *service, const char *group);
 

@@ -20,6 +20,6 @@ struct bf_stop_rules;
 struct bf_stop_rules *bf_stop_rules_new(const struct bf_manifest *manifest);
 void bf_stop_rules_free(struct bf_stop_rules *rules);
 /* A bf_trial_visit. Give it all trials at first, in order, and then each one that changes. */
-void bf_stop_rules_see(void *rules, const struct bf_trial *trial);
+void bf_stop_rules_see(void *context, const struct bf_trial *trial);
 /* Errors that were there at the first check are known to whoever resumed, and do not stop it. */
 struct bf_stop bf_stop_rules_check(struct bf_stop_rules *rules);
