@@ -140,6 +140,13 @@ static bool too_many_looks(const struct search *search, size_t done, size_t coun
     return search->looks >= LOOKS_TO_GO_BY && search->looks * count > MAX_LOOKS * done;
 }
 
+/* Asked for a file whose name is not UTF-8, the engine sends an empty archive. */
+static bool can_be_asked_for(const char *path)
+{
+    BF_FREE char *as_utf8 = bf_text_utf8(path, strlen(path));
+    return bf_same(as_utf8, path);
+}
+
 static int fetch_paths(struct search *search, const struct bf_strings *paths)
 {
     BF_FREE char *whole = bf_path_join(search->folder, "whole");
@@ -151,7 +158,8 @@ static int fetch_paths(struct search *search, const struct bf_strings *paths)
         bf_make_folders(absent, 0700, search->err) < 0)
         return -1;
     size_t done = 0;
-    while (done < paths->count && !too_many_looks(search, done, paths->count)) {
+    while (done < paths->count && can_be_asked_for(paths->items[done]) &&
+           !too_many_looks(search, done, paths->count)) {
         if (fetch_path(search, paths->items[done++]) < 0)
             return -1;
     }
