@@ -190,7 +190,9 @@ static void add_verifier(const struct bf_task *task, struct bf_template *templat
     if (task->tests != NULL) {
         struct bf_step *tests = bf_compose_put(template, "tests", "/tests");
         tests->blob = bf_strdup(task->tests);
-        bf_strings_add(&tests->replace, ".");
+        /* Only in the agent's own box could something have been planted there. */
+        if (!task->separate_verifier)
+            bf_strings_add(&tests->replace, ".");
     }
     struct bf_step *reset = bf_compose_put(template, "no-planted-reward", "/logs");
     bf_strings_add(&reset->replace, "verifier");

@@ -108,6 +108,13 @@ def features(image):
             "files": {"tests/Dockerfile": f"FROM {image}\nCOPY test.sh /tests/\nENV BUILT=yes\n"},
             "verify": requires("[ $BUILT = yes ]", "grep -qx done answer"),
         },
+        "tests-in-the-image": built(
+            f"FROM {image}\nRUN mkdir /tests && echo old | tee /tests/data $(printf 'caf\\351')\n",
+            separate=True,
+            files={"tests/Dockerfile": None},
+            solve="echo new >> caf?",
+            verify=requires("[ -e /tests/data ]"),
+        ),
         "agent-online": {
             "agent": {"network_mode": "public"},
             "solve": f"{HAS_ROUTE} && touch online",
@@ -142,6 +149,11 @@ def oracle_run(module_boxfleet):
 def test_feature(module_boxfleet, oracle_run, name):
     trial = oracle_run[name, "oracle", 1]
     assert trial["outcome"] == "pass", (trial, module_boxfleet("logs", trial["id"], code=None))
+
+
+def test_a_file_whose_name_is_not_utf8_is_patched_as_changed(module_boxfleet, oracle_run):
+    patch = module_boxfleet("patch", oracle_run["tests-in-the-image", "oracle", 1]["id"]).stdout
+    assert patch.endswith('"b/caf\\351"\n@@ -1 +1,2 @@\n old\n+new\n')
 
 
 def test_artifacts_come_back_under_their_destinations(module_boxfleet, oracle_run, tmp_path):

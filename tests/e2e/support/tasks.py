@@ -51,7 +51,8 @@ def make_task(folder, solve=SOLVE, verify=VERIFY, separate=False, files=None, **
     }
     if separate:
         contents["tests/Dockerfile"] = f"FROM {image}\nCOPY test.sh /tests/test.sh\n"
-    return write_files(folder, contents | (files or {}))
+    contents |= files or {}
+    return write_files(folder, {name: text for name, text in contents.items() if text is not None})
 
 
 def write_task(folder, toml="", files=None):
