@@ -83,8 +83,9 @@ static int check_job(const struct bf_job *job, size_t template_count, struct bf_
                        template_count);
     if (job->max_attempts < 0 || job->max_attempts > BF_MAX_ATTEMPTS)
         return bf_fail(err, BF_EINPUT, "max_attempts must be from 1 to %d", BF_MAX_ATTEMPTS);
-    if (job->ttl_seconds < 0 || (job->ends == BF_ENDS_WITH_TTL && job->ttl_seconds == 0))
-        return bf_fail(err, BF_EINPUT, "ttl_seconds must be above 0");
+    if (job->ttl_seconds < 0 || job->ttl_seconds > 1e9 ||
+        (job->ends == BF_ENDS_WITH_TTL && job->ttl_seconds == 0))
+        return bf_fail(err, BF_EINPUT, "ttl_seconds must be above 0 and at most 1e9");
     return 0;
 }
 

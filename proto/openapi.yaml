@@ -1471,7 +1471,7 @@ components:
           description: "a job of the same group, in any state; its outputs are the inputs"
         max_attempts: {type: [integer, "null"], description: "0 for 1"}
         ends: {enum: [steps, ttl, client, null]}
-        ttl_seconds: {type: [number, "null"]}
+        ttl_seconds: {type: [number, "null"], minimum: 0, maximum: 1000000000}
         tag: {description: "the client's; stored, never read"}
     Result:
       type: [object, "null"]

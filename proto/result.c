@@ -80,3 +80,10 @@ const struct bf_output *bf_result_output(const struct bf_result *result, const c
             return &result->outputs[i];
     return NULL;
 }
+
+const char *bf_result_why_short(const struct bf_result *result)
+{
+    if (result->fault.evidence != NULL || result->complete || result->step_count == 0)
+        return result->fault.evidence;
+    return result->steps[result->step_count - 1].detail;
+}

@@ -99,3 +99,5 @@ extern const char *const bf_step_end_names[], *const bf_fault_names[];
 /* NULL if the step did not begin, or there is no such output. */
 const struct bf_step_result *bf_result_step(const struct bf_result *result, const char *name);
 const struct bf_output *bf_result_output(const struct bf_result *result, const char *name);
+/* Why its box ended short: its fault's evidence, or its last step's detail. May be NULL. */
+const char *bf_result_why_short(const struct bf_result *result);

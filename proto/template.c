@@ -1,5 +1,7 @@
 #include "proto/template.h"
 
+#include "base/text.h"
+
 static const char *const mount_modes[] = {"read_only", "copy", "through", NULL};
 static const char *const step_kinds[] = {"run", "put", "collect", NULL};
 
@@ -104,4 +106,24 @@ void bf_template_blobs(const struct bf_template *template, struct bf_strings *bl
         add_blob(blobs, template->mounts[i].blob);
     for (size_t i = 0; i < template->step_count; i++)
         add_blob(blobs, template->steps[i].blob);
+}
+
+static bool allows_a_network(const char *text)
+{
+    struct bf_allowed entry;
+    struct bf_err ignored;
+    if (bf_allowed_parse(text, &entry, &ignored) < 0)
+        return false;
+    return entry.name[0] != '\0' ? bf_same(entry.name, "*") : entry.prefix_bits < 128;
+}
+
+bool bf_template_needs_open_network(const struct bf_template *template)
+{
+    bool needs = false;
+    for (size_t i = 0; i < template->step_count; i++)
+        needs |= template->steps[i].network;
+    for (size_t i = 0; i < template->route_count; i++)
+        for (size_t k = 0; k < template->routes[i].allow.count; k++)
+            needs |= allows_a_network(template->routes[i].allow.items[k]);
+    return needs;
 }

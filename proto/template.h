@@ -116,6 +116,9 @@ extern const struct bf_shape bf_image_shape, bf_limits_shape, bf_mount_shape, bf
 /* Refuses, with BF_EINPUT, what no worker could carry out. */
 int bf_template_check(const struct bf_template *template, struct bf_err *err);
 int bf_step_check(const struct bf_step *step, struct bf_err *err);
+/* Whether only a worker that offers the open network may run it: a step asks for that, or an
+ * allow-list has "*" or a range of addresses, which comes to the same. */
+bool bf_template_needs_open_network(const struct bf_template *template);
 /* These add each blob that is named. */
 void bf_image_blobs(const struct bf_image *image, struct bf_strings *blobs);
 void bf_template_blobs(const struct bf_template *template, struct bf_strings *blobs);

@@ -103,6 +103,15 @@ static int check_route_at(const struct bf_template *template, size_t index, stru
         if (template->routes[i].port == route->port ||
             bf_same(template->routes[i].name, route->name))
             return bf_fail(err, BF_EINPUT, "another route has its name or its port");
+    struct bf_allowed entry;
+    for (size_t i = 0; i < route->allow.count; i++)
+        if (bf_allowed_parse(route->allow.items[i], &entry, err) < 0)
+            return -1;
+    for (size_t i = 0; i < route->ecosystems.count; i++) {
+        const char *name = route->ecosystems.items[i];
+        if (!bf_same(name, "pypi") && !bf_same(name, "npm"))
+            return bf_fail(err, BF_EINPUT, "unknown index \"%.100s\"; choose pypi or npm", name);
+    }
     return 0;
 }
 

@@ -40,15 +40,14 @@ void bf_needs_of(const struct bf_template *template, const struct bf_job *job,
         .memory_bytes = template->limits.memory_bytes,
         .labels = cJSON_Duplicate(job->labels, true),
         .image = bf_strdup(image->name != NULL ? image->name : image->context),
+        .network = bf_template_needs_open_network(template),
         .after = job->after != NULL,
         .max_attempts = job->max_attempts > 0 ? job->max_attempts : 1,
         .ends = job->ends,
         .ttl_seconds = job->ttl_seconds,
     };
-    for (size_t i = 0; i < template->step_count; i++) {
-        needs->network |= template->steps[i].network;
+    for (size_t i = 0; i < template->step_count; i++)
         needs->seconds = fmin(needs->seconds + template->steps[i].timeout_seconds, 1e12);
-    }
     for (size_t i = 0; i < template->mount_count; i++)
         if (template->mounts[i].blob != NULL)
             bf_strings_add(&needs->mounts, template->mounts[i].blob);

@@ -174,6 +174,16 @@ def test_waits_for_secrets_and_spends_only_its_allowance(gateway):
     assert [name for name in box.seen() if name[0] == "w"] == ["waiting", "working"] * 2
 
 
+def test_a_harness_that_gives_up_waiting_for_its_allowance_is_not_to_blame(gateway):
+    with Provider() as provider:
+        box = gateway.model_box(provider.url, cost_meter="cost")
+        connection = box.send()
+        box.event("starved")
+        time.sleep(5.1)
+        connection.close()
+        assert "waited for the scheduler" in wait_until(box.broken_stream, "the evidence")
+
+
 def test_totals_outlast_a_killed_worker(gateway, tmp_path):
     gate = threading.Event()
     with at_first(Reply(), Reply(gate=gate)) as provider:

@@ -66,7 +66,10 @@ def test_the_documented_calls_over_plain_http(http, tiny_image):
     assert http.get(f"{box}/files?path=absent").status_code == 404
     assert "a/b" in http.get(f"{box}/patch").text
     assert [entry["exit_code"] for entry in http.get(f"{box}/journal").json()["journal"]] == [3, 0]
-    http.delete(box).raise_for_status()
+    long = {"command": ["sh", "-c", "echo begun; sleep 600"], "stream": True}
+    with http.stream("POST", f"{box}/exec", json=long) as under_way:
+        http.delete(box).raise_for_status()
+        assert json.loads(under_way.read().splitlines()[-1])["error"]["code"] == "ended"
     assert http.post(f"{box}/exec", json={"command": ["true"]}).status_code == 410
     assert http.post("/v1/boxes/unknown/exec", json={"command": ["true"]}).status_code == 404
 
@@ -126,11 +129,15 @@ def test_each_failure_has_its_own_error(boxes, box, tiny_image):
         (client.TooLarge, lambda: box.exec(["cat", "/dev/zero"])),
         (client.NotFound, lambda: boxes.attach("unknown").exec("true")),
         (client.BadRequest, lambda: boxes.box(tiny_image, cpus=4000)),
+        (client.BadRequest, lambda: boxes.box(tiny_image, allow=["https://example.com"])),
         (client.CannotStart, lambda: boxes.box(tiny_image, user="absent", **SMALL)),
     ]
     for error, call in failures:
         with pytest.raises(error):
             call()
+    for everything in ["*", "0.0.0.0/0"]:
+        with pytest.raises(client.BadRequest, match="open network"):
+            boxes.box(tiny_image, allow=[everything], **SMALL)
     assert box.exec("echo well").stdout == "well\n"
 
 
@@ -146,11 +153,18 @@ def test_a_paused_box_gives_up_its_cpus(boxes, box, tiny_image):
     assert box.exec("true").exit_code == 0
 
 
-def test_a_box_that_nobody_calls_ends(boxes, tiny_image):
-    left = boxes.box(tiny_image, ttl_seconds=3, **SMALL)
-    wait_until(lambda: left.id not in [each["id"] for each in boxes.boxes()], "its end")
+def test_a_box_that_nobody_calls_ends_unless_it_is_paused(boxes, tiny_image):
+    def wait_for_the_end(box):
+        wait_until(lambda: box.id not in [each["id"] for each in boxes.boxes()], "its end")
+
+    paused = boxes.box(tiny_image, ttl_seconds=5, **SMALL)
+    paused.pause()
+    left = boxes.box(tiny_image, ttl_seconds=5, **SMALL)
+    wait_for_the_end(left)
     with pytest.raises(client.BoxEnded):
         left.exec("true")
+    paused.resume()
+    wait_for_the_end(paused)
 
 
 def test_only_allowed_hosts_are_reached(boxes, box, tiny_image, tmp_path):

@@ -47,7 +47,7 @@ static int read_template(struct bf_box *box, const cJSON *json, struct bf_err *e
         if (template->mounts[i].host_path != NULL && !config->local)
             return bf_fail(err, BF_EINPUT, "only the local worker mounts a path of its host");
     }
-    if (bf_template_uses_network(template) && !config->open_network)
+    if (bf_template_needs_open_network(template) && !config->open_network)
         return bf_fail(err, BF_EINPUT, "this worker does not offer the open network");
     return 0;
 }

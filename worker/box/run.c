@@ -4,11 +4,14 @@
 #include "proto/stream.h"
 #include "worker/box/box.h"
 
+#include <math.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 /* A job that ends with its client waits so long for the client's stream. */
 enum { CLIENT_PATIENCE_MS = 30000 };
+/* A pause stops the time to live, but a client that has gone must not hold memory for ever. */
+#define LONGEST_PAUSE_SECONDS (24 * 3600.0)
 
 static void go_on_to_step(struct bf_box *box);
 
@@ -162,11 +165,11 @@ static void streams_changed(void *context, size_t open_streams)
         return;
     if (box->timer == NULL)
         box->timer = bf_timer_new(box->boxes->site->loop, lose_client, box);
+    double seconds = fmax(order->ttl_seconds, box->claim.paused ? LONGEST_PAUSE_SECONDS : 0);
     if (open_streams > 0)
         bf_timer_stop(box->timer);
     else
-        bf_timer_start(box->timer,
-                       is_live(box) ? (uint64_t)(order->ttl_seconds * 1000) : CLIENT_PATIENCE_MS);
+        bf_timer_start(box->timer, is_live(box) ? (uint64_t)(seconds * 1000) : CLIENT_PATIENCE_MS);
 }
 
 /* Its clients have the routes and the network of its last step. */
@@ -196,6 +199,7 @@ static void paused(void *context, bool is_paused)
 {
     struct bf_box *box = context;
     box->claim.paused = is_paused;
+    streams_changed(box, box->open_streams);
     bf_box_changed(box);
 }
 
@@ -343,7 +347,7 @@ void bf_box_serve(struct bf_box *box, const cJSON *request, int fd)
     else if (box->steps != NULL)
         bf_steps_stream(box->steps, request, fd);
     else
-        bf_stream_turn_away(fd, box->result.fault.evidence);
+        bf_stream_turn_away(fd, bf_result_why_short(&box->result));
 }
 
 void bf_box_release_streams(struct bf_box *box)

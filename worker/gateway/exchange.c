@@ -176,9 +176,13 @@ static void box_left(void *context)
         bf_http_resume(exchange->call);
         return;
     }
-    if (exchange->trouble != NULL && bf_monotonic_ms() - exchange->started >= HARNESS_GAVE_UP_MS)
-        bf_replace(&session->ledger.broken_stream, exchange->trouble);
-    bf_exchange_finish(exchange, "abandoned", exchange->trouble);
+    const char *trouble = exchange->trouble;
+    if (exchange->turn.state == BF_TURN_HELD &&
+        (!session->has_secrets || bf_session_starved(session)))
+        trouble = "the harness gave up while its request waited for the scheduler";
+    if (trouble != NULL && bf_monotonic_ms() - exchange->started >= HARNESS_GAVE_UP_MS)
+        bf_replace(&session->ledger.broken_stream, trouble);
+    bf_exchange_finish(exchange, "abandoned", trouble);
 }
 
 static void inspect(void *context)

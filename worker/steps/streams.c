@@ -88,6 +88,8 @@ void bf_stream_fail(struct bf_stream *stream, enum bf_stream_error error, const 
 static void fail_as_ended(struct bf_stream *stream)
 {
     const char *why = stream->steps->abort_detail;
+    if (why == NULL)
+        why = bf_result_why_short(&stream->steps->progress.result);
     bf_stream_fail(stream, BF_STREAM_ENDED, "the box has ended%s%s", why != NULL ? ": " : "",
                    why != NULL ? why : "");
 }
@@ -396,6 +398,8 @@ void bf_streams_close(struct bf_steps *steps)
     if (steps->progress.finished && !steps->setup.live)
         advance_all(steps);
     steps->aborted = true;
+    if (steps->progress.finished && steps->setup.live)
+        advance_all(steps); /* calls under way learn that the box has ended */
     while (steps->streams != NULL)
         bf_stream_free(steps->streams);
     bf_execs_close(steps);
