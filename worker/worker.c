@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/socket.h"
 #include "base/units.h"
+#include "project/git.h"
 #include "worker/collect.h"
 #include "worker/sync/uplink.h"
 
@@ -193,6 +194,17 @@ int bf_worker_check_runtime(const struct bf_worker_config *config,
                    config->runtime, known);
 }
 
+/* Otherwise its lack would show only after an agent's work, and cost each trial all its attempts.
+ */
+static int check_git(struct bf_err *err)
+{
+    BF_PROCESS git = {0};
+    if (bf_git("/dev/null", (const char *[]){"--version", NULL}, &git, err) == 0)
+        return 0;
+    err->code = BF_EINPUT;
+    return bf_wrap(err, "install git on this machine");
+}
+
 static void introduce(const struct bf_site *site, struct bf_budget budget)
 {
     const struct bf_strings *unenforced = &bf_engine_facts(site->engine)->unenforced;
@@ -246,7 +258,8 @@ int bf_worker_run(const struct bf_worker_config *config, struct bf_err *err)
     uv_loop_init(&worker.loop);
     BF_FREE char *folder = bf_site_folder(config);
     if (bf_site_open(&worker.site, &worker.loop, config, folder, err) < 0 ||
-        bf_worker_check_runtime(config, bf_engine_facts(worker.site.engine), err) < 0)
+        bf_worker_check_runtime(config, bf_engine_facts(worker.site.engine), err) < 0 ||
+        check_git(err) < 0)
         return -1;
     bf_log_as_daemon("worker");
     if (assemble(&worker, err) < 0)

@@ -106,6 +106,7 @@ def test_a_worker_is_told_what_is_wrong_and_leaves_when_idle(boxfleet, fleet):
         (["--admit", "eager"], {}, "--admit"),
         (["--label", "gpu"], {}, "KEY=VALUE"),
         (["--runtime", "absent"], {}, "no runtime"),
+        ([], {"PATH": "/nowhere"}, "install git"),
         ([], {"BOXFLEET_WORKER_MEMORY": "8"}, "BOXFLEET_WORKER_MEMORY"),
     ]:
         assert words in boxfleet(*joining, token, *options, env=env, code=2).stderr
