@@ -1,6 +1,7 @@
 #include "cli/launch.h"
 
 #include "cli/command.h"
+#include "cli/preflight.h"
 #include "cli/runs.h"
 #include "cli/worker_options.h"
 #include "worker/worker.h"
@@ -65,7 +66,8 @@ int bf_launch_submit(const struct bf_arguments *arguments, struct bf_client *cli
                      struct bf_experiment *experiment, struct bf_err *err)
 {
     BF_FREE char *home = bf_cli_home(arguments);
-    if (bf_experiment_finish(experiment, home, bf_client_blobs(client), err) < 0)
+    if (bf_experiment_finish(experiment, home, bf_client_blobs(client), err) < 0 ||
+        bf_preflight(client, &experiment->manifest, experiment->detach, err) < 0)
         return -1;
     return bf_runs_submit(client, &experiment->manifest, err);
 }

@@ -96,9 +96,8 @@ static struct bf_step *add_harness_step(const struct bf_arm *arm, const char *na
     return step;
 }
 
-struct bf_step *bf_agent_add(const struct bf_arm *arm, const struct bf_settings *settings,
-                             const char *instruction, const char *user,
-                             struct bf_template *template)
+void bf_agent_prepare(const struct bf_arm *arm, const char *instruction, const char *user,
+                      struct bf_template *template)
 {
     bf_agent_mount_kit(arm, template);
     BF_FREE char *folder = bf_path_parent(BF_INSTRUCTION_PATH);
@@ -110,7 +109,13 @@ struct bf_step *bf_agent_add(const struct bf_arm *arm, const struct bf_settings 
         probe->required = true;
         probe->timeout_seconds = KIT_PROBE_SECONDS;
     }
+}
 
+struct bf_step *bf_agent_add(const struct bf_arm *arm, const struct bf_settings *settings,
+                             const char *instruction, const char *user,
+                             struct bf_template *template)
+{
+    bf_agent_prepare(arm, instruction, user, template);
     struct bf_step *step = add_harness_step(arm, BF_STEP_AGENT, &arm->command, user, template);
     for (size_t i = 0; i < settings->env.count; i++) {
         cJSON_DeleteItemFromObjectCaseSensitive(step->env, settings->env.items[i]);

@@ -18,10 +18,12 @@ void bf_agent_mount_kit(const struct bf_arm *arm, struct bf_template *template);
  * the settings' package indexes, with the variables that programs read. */
 void bf_agent_open_routes(const struct bf_settings *settings, const struct bf_strings *hosts,
                           struct bf_template *template, struct bf_step *step);
-/* Adds the arm's kit and model route, the steps that put the instruction in place and
- * probe the kit, and last the step "agent", which it returns. The caller gives that step its time
- * limit, network and the like, and sets BOXFLEET_REPEAT. user may be NULL. /logs must be there
- * by then: see bf_compose_logs. */
+/* Adds the arm's kit, and the steps that put the instruction in place and probe the kit. */
+void bf_agent_prepare(const struct bf_arm *arm, const char *instruction, const char *user,
+                      struct bf_template *template);
+/* Adds those, the arm's model route, and last the step "agent", which it returns. The caller gives
+ * that step its time limit, network and the like, and sets BOXFLEET_REPEAT. user may be NULL. /logs
+ * must be there by then: see bf_compose_logs. */
 struct bf_step *bf_agent_add(const struct bf_arm *arm, const struct bf_settings *settings,
                              const char *instruction, const char *user,
                              struct bf_template *template);

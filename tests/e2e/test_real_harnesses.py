@@ -97,11 +97,9 @@ def test_a_kit_that_cannot_run_on_the_image_is_named_and_costs_nothing(with_kits
     with Provider() as provider:
         words = [task_on(with_kits, images.tiny()), "--harness", "claude-code", "--json"]
         words += ["--model", "local/m", "--base-url", provider.url]
-        done = with_kits("run", *words, code=1, timeout=1200)
-    [trial] = json.loads(done.stdout)["trials"]
-    assert (trial["outcome"], trial["reason"]) == ("error", "harness")
-    assert "cannot run on this image" in done.stderr and provider.requests == []
-    assert "glibc" in with_kits("logs", trial["id"]).stdout
+        done = with_kits("run", *words, code=2, timeout=1200)
+    assert "cannot run on the image" in done.stderr and provider.requests == []
+    assert "glibc" in done.stderr
 
 
 def make_wheel(folder, version):

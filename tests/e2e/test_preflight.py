@@ -1,0 +1,40 @@
+"""Kits are tried on a run's first images before any trial starts."""
+
+import sqlite3
+from contextlib import closing
+
+from support.tasks import SOLVE, make_harness, make_task
+
+
+def group_kinds(boxfleet):
+    [database] = boxfleet.home.rglob("*.db")
+    with closing(sqlite3.connect(f"file:{database}?mode=ro", uri=True)) as connection:
+        return [kind for (kind,) in connection.execute("SELECT kind FROM groups")]
+
+
+def test_a_kit_that_cannot_run_keeps_every_arm_from_starting(boxfleet):
+    task = make_task(boxfleet.folder / "task")
+    good = make_harness(boxfleet.folder, "good", SOLVE, probe="true")
+    bad = make_harness(boxfleet.folder, "bad", SOLVE, probe="echo wrong libc; exit 7")
+    said = boxfleet("run", task, "--harness", good, "--harness", bad, code=2).stderr
+    assert "wrong libc\n" in said and "exited with 7" in said
+    assert "the kit of bad cannot run on the image boxfleet-" in said
+    assert group_kinds(boxfleet) == []
+
+    [trial] = boxfleet.run(task, "--harness", good).values()
+    assert trial["outcome"] == "pass" and group_kinds(boxfleet) == ["run"]
+
+
+def test_a_fault_of_the_task_is_left_for_the_run_to_report(boxfleet):
+    task = make_task(boxfleet.folder / "task", agent={"user": "no-such-user"})
+    harness = make_harness(boxfleet.folder, "good", SOLVE, probe="true")
+    [trial] = boxfleet.run(task, "--harness", harness, code=1).values()
+    assert trial["outcome"] == "error"
+
+
+def test_a_probe_that_hangs_does_not_hold_up_a_detached_run(boxfleet):
+    task = make_task(boxfleet.folder / "task")
+    harness = make_harness(boxfleet.folder, "slow", SOLVE, probe="sleep 100")
+    said = boxfleet("run", task, "--harness", harness, "--detach", "--name", "r").stderr
+    boxfleet("cancel", "r")
+    assert "Not waiting longer" in said and "run" in group_kinds(boxfleet)
