@@ -34,6 +34,14 @@ static int check_patch_folder(const char *folder, struct bf_err *err)
                    "a patch cannot be written into %s; name another folder with --patch", folder);
 }
 
+/* A pipe cannot carry the answer: it is the command's input. */
+static int check_can_ask(const struct bf_arguments *arguments, struct bf_err *err)
+{
+    if (!wants_apply(arguments) || bf_arguments_has(arguments, "yes") || isatty(STDIN_FILENO))
+        return 0;
+    return bf_fail(err, BF_EINPUT, "--apply has no terminal to ask on; add --yes, or leave it out");
+}
+
 /* Returns its descriptor. Boxes that end in the same second each get a name of their own. */
 static int create_patch(const char *folder, char **path, struct bf_err *err)
 {
@@ -119,7 +127,7 @@ static void print_json(const struct bf_result *result, int exit_code, const char
 static int run(const struct bf_arguments *arguments, struct bf_err *err)
 {
     BF_BOX_REQUEST request = {0};
-    if (bf_box_request_read(arguments, &request, err) < 0 ||
+    if (bf_box_request_read(arguments, &request, err) < 0 || check_can_ask(arguments, err) < 0 ||
         check_patch_folder(patch_folder(arguments), err) < 0)
         return -1;
     struct bf_console console = bf_console_for(bf_arguments_has(arguments, "interactive"));

@@ -236,6 +236,8 @@ def test_failures_are_told_apart(box):
         (["--model", "openai/x"], "--harness"),
         (["--harness", "codex"], "not both"),
         (["--patch", "/dev/null/x"], "--patch"),
+        (["--apply"], "--yes"),
+        (["--aplicar"], "--yes"),
     ],
 )
 def test_wrong_use_is_refused_before_anything_starts(boxfleet, tmp_path, options, named):
