@@ -14,6 +14,7 @@ IS_ALIVE = (
     "rm -f /tmp/alive; for i in $(seq {tries}); do [ -e /tmp/alive ] && break; sleep 0.1; done\n"
     f"if [ -e /tmp/alive ]; then echo 1; else echo 0; fi > {TXT}"
 )
+UNBUILDABLE = "FROM scratch\nRUN no-such-program\n"
 UNHEALTHY = {"command": "echo not yet; false", "interval_sec": 0.1, "retries": 2}
 
 # name: (the task, what its trial must show)
@@ -98,11 +99,11 @@ CASES = {
         {"outcome": "pass"},
     ),
     "no-image": (
-        {"environment": {"docker_image": "127.0.0.1:1/no-such-image:1"}},
+        {"environment": {"docker_image": None}, "files": {"environment/Dockerfile": UNBUILDABLE}},
         {"outcome": "error", "reason": "image", "attempts": 3},
     ),
     "only-the-verifier-is-retried": (
-        {"separate": True, "files": {"tests/Dockerfile": "FROM scratch\nRUN no-such-program\n"}},
+        {"separate": True, "files": {"tests/Dockerfile": UNBUILDABLE}},
         {"outcome": "error", "reason": "image", "attempts": 3, "discarded_attempts": 0},
     ),
 }
