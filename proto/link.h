@@ -18,6 +18,7 @@
  * SWEEP id   Kills what that command and later ones left running, and closes.
  * FILES      Answers with DONE, then serves these one at a time, each until <- DONE errno message:
  *   -> OPEN path create follow        the folder that names start from; see worker/init/paths.h
+ *   -> OWNER user                     who gets the entries that follow, unless it is root
  *   -> REMOVE name tree               "." empties the folder
  *   -> ENTRY, and for a file DATA until an empty one
  *   -> WALK name skip* exclude* file_bytes total_bytes entries, and bf_walk_flags as `flags`
@@ -69,6 +70,7 @@ enum bf_link_frame_type {
     BF_LINK_WALK,
     BF_LINK_NOTE,
     BF_LINK_DONE,
+    BF_LINK_OWNER,
 };
 
 enum bf_link_flags {

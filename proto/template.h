@@ -79,8 +79,9 @@ struct bf_step {
     bool keep_ignored; /* collect changes: keep new files that .gitignore ignores */
     char *against; /* collect changes: compare the touched files with this copy mount's instead */
 
-    /* put: unpack `blob`; or `input`, an output of the `after` job, and do nothing if it is absent;
-     * or write `files`. With none of them it only makes the folder. */
+    /* put: unpack `blob`; or `input`, an output of the `after` job or else of an earlier step, and
+     * do nothing if it is absent; or write `files`. With none of them it only makes the folder.
+     * An input other than changes is given to `user`, unless that is root. */
     char *blob;
     char *input;
     cJSON *files;              /* name -> text; readable by all */

@@ -10,6 +10,7 @@
 #define ARTIFACTS_PATH "/logs/artifacts"
 #define BEFORE_SETUP_PATH "/boxfleet/before-setup"
 #define HOOKS_PATH "/boxfleet/hooks"
+#define IMAGE_TESTS "image-tests"
 #define TEST_SCRIPT "/tests/test.sh"
 
 enum { PRE_ARTIFACTS_SECONDS = 300 };
@@ -185,15 +186,29 @@ static void collect_work(const struct bf_task *task, struct bf_template *templat
 
 /* The verifier's side */
 
+/* Makes /tests what it was before the agent ran. */
+static void restore_image_tests(struct bf_template *template)
+{
+    bf_strings_add(&bf_compose_put(template, "no-planted-tests", "/tests")->replace, ".");
+    bf_compose_put(template, IMAGE_TESTS "-back", "/tests")->input = bf_strdup(IMAGE_TESTS);
+}
+
+/* A collected file keeps its mode but not its owner, so a private one needs a new owner. */
+static void give_inputs_to(const char *user, struct bf_template *template)
+{
+    for (size_t i = 0; i < template->step_count; i++)
+        if (template->steps[i].input != NULL)
+            template->steps[i].user = bf_strdup(user);
+}
+
 static void add_verifier(const struct bf_task *task, struct bf_template *template)
 {
     if (task->tests != NULL) {
-        struct bf_step *tests = bf_compose_put(template, "tests", "/tests");
-        tests->blob = bf_strdup(task->tests);
-        /* Only in the agent's own box could something have been planted there. */
         if (!task->separate_verifier)
-            bf_strings_add(&tests->replace, ".");
+            restore_image_tests(template);
+        bf_compose_put(template, "tests", "/tests")->blob = bf_strdup(task->tests);
     }
+    give_inputs_to(task->verifier.user, template);
     struct bf_step *reset = bf_compose_put(template, "no-planted-reward", "/logs");
     bf_strings_add(&reset->replace, "verifier");
     bf_strings_add(&reset->folders, "verifier");
@@ -220,6 +235,8 @@ void bf_template_for_agent(const struct bf_task *task, const struct bf_arm *arm,
     add_health_check(&task->environment, task->agent.network, out);
     if (shared)
         add_verifier_probe(task, task->agent.network, out);
+    if (shared && task->tests != NULL)
+        bf_compose_collect(out, IMAGE_TESTS, "/tests");
     add_agent(task, arm, settings, out);
     collect_work(task, out);
     if (shared)

@@ -85,6 +85,22 @@ def features(image):
                 "[ ! -e /solution ]",
             ),
         },
+        "private-artifacts": {
+            "separate": True,
+            "artifacts": ["/app/own"],
+            "verifier": {"user": 1234},
+            "solve": "umask 077; mkdir own; echo done | tee own/key /logs/artifacts/key",
+            "verify": requires(
+                "grep -qx done own/key && grep -qx done /logs/artifacts/key",
+                "[ $(stat -c %u:%a own/key) = 1234:600 ]",
+            ),
+        },
+        "private-artifacts-image-user": {
+            "separate": True,
+            "files": {"tests/Dockerfile": f"FROM {image}\nCOPY test.sh /tests/\nUSER agent\n"},
+            "solve": f"umask 077; {SOLVE}",
+            "verify": requires("[ $(id -un) = agent ]", "grep -qx done answer"),
+        },
         "server": built(
             f'FROM {image}\nCOPY start /start\nENTRYPOINT ["sh", "/start"]\n',
             files={"environment/start": '(sleep 1; touch /tmp/ready) &\nexec "$@"\n'},
@@ -114,6 +130,14 @@ def features(image):
             files={"tests/Dockerfile": None},
             solve="echo new >> caf?",
             verify=requires("[ -e /tests/data ]"),
+        ),
+        "shared-tests-in-the-image": built(
+            f"FROM {image}\nRUN mkdir -p /tests/in && cd /tests && echo old | tee in/a b test.sh\n",
+            solve="cd /tests; echo new > in/a; rm b; touch planted in/planted",
+            verify=requires(
+                "grep -qx old /tests/in/a && grep -qx old /tests/b",
+                "[ ! -e /tests/planted -a ! -e /tests/in/planted ]",
+            ),
         ),
         "agent-online": {
             "agent": {"network_mode": "public"},

@@ -38,6 +38,12 @@ static int remove_name(struct session *session, const struct bf_frame *request, 
     return 0;
 }
 
+static void give_to_owner(const struct session *session, int folder, const char *name)
+{
+    if (session->owner.uid != 0)
+        fchownat(folder, name, session->owner.uid, session->owner.gid, AT_SYMLINK_NOFOLLOW);
+}
+
 /* A new inode, so that neither a FIFO nor a hard link in its place gets the contents. A client of a
  * live box writes through what is there, as a shell would. */
 static int create_file(const struct session *session, int folder, const char *name, int32_t mode)
@@ -55,6 +61,7 @@ static int create_file(const struct session *session, int folder, const char *na
         fchown(fd, old.st_uid, old.st_gid);
     else
         paths_inherit_owner(folder, name);
+    give_to_owner(session, folder, name);
     if (mode >= 0)
         fchmod(fd, (mode_t)mode & 0777);
     return fd;
@@ -104,6 +111,8 @@ static int put_entry(struct session *session, const struct bf_frame *request, st
         BF_CLOSE int made = paths_open_folder(session->root, item.name, how, err);
         if (made >= 0 && item.entry.mode >= 0)
             fchmod(made, (mode_t)item.entry.mode & 0777);
+        if (made >= 0)
+            give_to_owner(session, made, ".");
         return made < 0 ? -1 : 0;
     }
     const char *name;
@@ -113,6 +122,7 @@ static int put_entry(struct session *session, const struct bf_frame *request, st
     if (paths_remove(folder, name) < 0 || symlinkat(item.target, folder, name) < 0)
         return bf_fail(err, errno, "make the symlink %s", item.name);
     paths_inherit_owner(folder, name);
+    give_to_owner(session, folder, name);
     return 0;
 }
 
@@ -121,6 +131,9 @@ static int answer(struct session *session, const struct bf_frame *request, struc
     switch (request->type) {
     case BF_LINK_OPEN:
         return open_root(session, request, err);
+    case BF_LINK_OWNER:
+        users_find_owner(bf_link_text(request, "user"), &session->owner);
+        return 0;
     case BF_LINK_REMOVE:
         return remove_name(session, request, err);
     case BF_LINK_WALK:

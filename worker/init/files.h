@@ -2,12 +2,14 @@
 #pragma once
 
 #include "worker/init/link.h"
+#include "worker/init/users.h"
 
 struct session {
     FILE *in;
     FILE *out;
-    int root; /* the folder of the last OPEN */
-    int how;  /* PATHS_FOLLOW or 0 */
+    int root;          /* the folder of the last OPEN */
+    int how;           /* PATHS_FOLLOW or 0 */
+    struct user owner; /* of the last OWNER; with root, entries inherit theirs */
     char room[BF_FRAME_CHUNK];
 };
 

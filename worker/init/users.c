@@ -135,6 +135,13 @@ int users_find(const char *spec, struct user *user, struct bf_err *err)
     return 0;
 }
 
+void users_find_owner(const char *spec, struct user *user)
+{
+    *user = (struct user){0};
+    BF_FREE char *name = bf_strndup(spec, strcspn(spec, ":"));
+    free(read_passwd(name, user));
+}
+
 void users_set_up(const char *spec, const struct bf_strings *folders)
 {
     struct user user;

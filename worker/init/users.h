@@ -1,4 +1,4 @@
-/* The box's users, from its own /etc/passwd and /etc/group. Both block, and need root. */
+/* The box's users, from its own /etc/passwd and /etc/group. All block, and need root. */
 #pragma once
 
 #include "base/strings.h"
@@ -18,5 +18,8 @@ struct user {
 /* spec is a name or uid, with an optional :group; NULL is root. A uid that has no entry, or no home
  * that it can write to, gets them. */
 int users_find(const char *spec, struct user *user, struct bf_err *err);
-/* Does that for the box's own user, and gives it these folders, but not their contents. */
+/* Only the uid and the gid of its entry. It changes nothing. One thread at a time. */
+void users_find_owner(const char *spec, struct user *user);
+/* Does what users_find does for the box's own user, and gives it these folders, but not their
+ * contents. */
 void users_set_up(const char *spec, const struct bf_strings *folders);

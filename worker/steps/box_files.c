@@ -84,6 +84,13 @@ int bf_box_open(struct bf_box_files *files, const char *folder, int how, struct 
     return ask(files, BF_LINK_OPEN, &fields, err);
 }
 
+int bf_box_set_owner(struct bf_box_files *files, const char *user, struct bf_err *err)
+{
+    BF_BUFFER fields = {0};
+    bf_link_add(&fields, "user", user);
+    return ask(files, BF_LINK_OWNER, &fields, err);
+}
+
 int bf_box_remove(struct bf_box_files *files, const char *name, bool tree, struct bf_err *err)
 {
     BF_BUFFER fields = {0};

@@ -41,6 +41,8 @@ int bf_box_files_begin(struct bf_box_files *files, int fd, struct bf_err *err);
 void bf_box_files_end(struct bf_box_files *files);
 
 int bf_box_open(struct bf_box_files *files, const char *folder, int how, struct bf_err *err);
+/* What is created from now on belongs to this user of the box, unless that is root. */
+int bf_box_set_owner(struct bf_box_files *files, const char *user, struct bf_err *err);
 int bf_box_remove(struct bf_box_files *files, const char *name, bool tree, struct bf_err *err);
 /* A mode of -1 keeps what is there. After a file, write its contents, then close it. */
 int bf_box_create(struct bf_box_files *files, const struct bf_entry *entry, struct bf_err *err);

@@ -20,6 +20,11 @@ static const char *box_user(const struct bf_steps *steps)
     return user != NULL ? user : image_user(steps);
 }
 
+const char *bf_steps_user(const struct bf_steps *steps, const struct bf_step *step)
+{
+    return step->user != NULL ? step->user : box_user(steps);
+}
+
 void bf_control_fields(const struct bf_steps *steps, struct bf_buffer *fields)
 {
     const struct bf_template *template = steps->setup.template;
@@ -92,7 +97,7 @@ static int add_variables(const struct bf_steps *steps, const struct bf_step *ste
 int bf_run_fields(const struct bf_steps *steps, const struct bf_step *step, int flags,
                   struct bf_buffer *fields, struct bf_err *err)
 {
-    const char *user = step->user != NULL ? step->user : box_user(steps);
+    const char *user = bf_steps_user(steps, step);
     BF_FREE char *dir = bf_steps_box_path(steps, step->dir);
     flags |= (step->keep_processes ? BF_RUN_KEEP : 0) | (step->probe ? BF_RUN_PROBE : 0) |
              (step->terminal ? BF_RUN_TERMINAL : 0) |

@@ -90,6 +90,9 @@ int bf_put_step(struct bf_errand *errand, struct bf_err *err)
     struct bf_box_files *files = errand->files;
     if (bf_box_open(files, errand->box_path, BF_OPEN_CREATE, err) < 0)
         return -1;
+    if (step->input != NULL && !step->changes && step->user != NULL &&
+        bf_box_set_owner(files, step->user, err) < 0)
+        return -1;
     for (size_t i = 0; i < step->replace.count; i++)
         if (bf_box_remove(files, step->replace.items[i], true, err) < 0)
             return -1;

@@ -207,20 +207,27 @@ static void on_files_moved(void *owner, struct bf_errand *errand, const struct b
     review(steps);
 }
 
+static const char *find_input(const struct bf_steps *steps, const char *name)
+{
+    const char *handed_over = bf_json_text(steps->setup.inputs, name);
+    const struct bf_output *own = bf_result_output(&steps->progress.result, name);
+    return handed_over == NULL && own != NULL ? own->blob : handed_over;
+}
+
 static void move_files(struct bf_steps *steps, const struct bf_step *step)
 {
     if (step->kind == BF_STEP_COLLECT && step->changes) {
         steps->patching = bf_patching_start(steps, step, steps->setup.blobs, on_files_moved, steps);
         return;
     }
-    const char *blob =
-        step->input != NULL ? bf_json_text(steps->setup.inputs, step->input) : step->blob;
+    const char *blob = step->input != NULL ? find_input(steps, step->input) : step->blob;
     if (step->input != NULL && blob == NULL) {
         review(steps);
         return;
     }
     struct bf_errand *errand = steps->errand = bf_errand_new(steps->setup.loop);
     bf_record_copy(&bf_step_shape, step, &errand->step);
+    bf_replace(&errand->step.user, bf_steps_user(steps, step));
     errand->box_path = bf_steps_box_path(steps, step->path);
     errand->blobs = bf_strdup(steps->setup.blobs);
     errand->blob = bf_strdup(blob);

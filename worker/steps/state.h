@@ -81,6 +81,8 @@ void bf_steps_send_state(struct bf_steps *steps);
 char *bf_steps_file(const struct bf_steps *steps, const char *kind, int64_t number);
 /* Makes a path in the box absolute; NULL is the working directory. */
 char *bf_steps_box_path(const struct bf_steps *steps, const char *path);
+/* The step's own user, or else the box's; NULL for root. */
+const char *bf_steps_user(const struct bf_steps *steps, const struct bf_step *step);
 
 /* sequence.c */
 void bf_sequence_open(struct bf_steps *steps);
