@@ -113,10 +113,12 @@ def test_files_and_folders_move_both_ways(box, tmp_path):
     sent = write_files(tmp_path / "sent", files)
     (sent / "run").chmod(0o755)
     box.upload(sent, "/tmp/there")
-    assert box.exec("ln -s /etc/passwd /tmp/there/out; /tmp/there/run").stdout == "ran\n"
+    links = "ln -s /etc/passwd out; ln -s run in; ln -s .. deep/up; ln -s deep/up/.. chain"
+    assert box.exec(f"cd /tmp/there; {links}; ./run").stdout == "ran\n"
     box.download("/tmp/there", tmp_path / "back")
     assert {name: (tmp_path / "back" / name).read_bytes() for name in files} == files
-    assert not (tmp_path / "back/out").is_symlink()
+    assert [path.name for path in (tmp_path / "back").iterdir() if path.is_symlink()] == ["in"]
+    assert os.access(tmp_path / "back/run", os.X_OK)
     box.upload(sent / "deep/noise", "/tmp/one")
     assert box.read("/tmp/one") == files["deep/noise"]
 

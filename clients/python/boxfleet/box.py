@@ -5,6 +5,8 @@ import base64
 import contextlib
 import io
 import json
+import os
+import shutil
 import tarfile
 import tempfile
 import uuid
@@ -219,14 +221,29 @@ def _pack(folder: Path, archive: IO[bytes]) -> None:
             tar.add(entry, entry.name)
 
 
-def _if_harmless(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
-    try:
-        return tarfile.data_filter(member, folder)
-    except tarfile.FilterError:
-        return None
+def _stays_inside(path: Path, folder: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(folder)
 
 
 def _unpack(archive: IO[bytes], folder: Path) -> None:
+    """Leaves out whatever leads out of the folder. Debian 12's tarfile has no filter for that."""
     folder.mkdir(exist_ok=True)
+    folder = folder.resolve()
+    links = []
     with tarfile.open(fileobj=archive, mode="r:") as tar:
-        tar.extractall(folder, filter=_if_harmless)
+        for member in tar:
+            path = folder / member.name
+            if not _stays_inside(path, folder):
+                continue
+            (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
+            if member.issym():
+                path.unlink(missing_ok=True)
+                path.symlink_to(member.linkname)
+                links.append(path)
+            elif member.isfile() and (content := tar.extractfile(member)):
+                with path.open("wb") as file:
+                    shutil.copyfileobj(content, file)
+                path.chmod(member.mode & 0o755 | 0o600)
+    # Only now, since a later link can change where an earlier one leads.
+    for link in [link for link in links if not _stays_inside(link, folder)]:
+        link.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """Drives tests/gateway/host.c: the real gateway, with no worker or box around it."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -92,16 +93,14 @@ class Box:
 
     def post(self, *args, **options):
         """Returns the status and the body, or what came of it before it broke off."""
-        connection = self.send(*args, **options)
         try:
-            reply = connection.getresponse()
-            return reply.status, reply.read().decode()
+            with contextlib.closing(self.send(*args, **options)) as connection:
+                reply = connection.getresponse()
+                return reply.status, reply.read().decode()
         except http.client.IncompleteRead as cut:
             return None, cut.partial.decode()
         except ConnectionError:
             return None, ""
-        finally:
-            connection.close()
 
     def post_later(self, *args, **options):
         return self.gateway.pool.submit(self.post, *args, **options)
