@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import itertools
+import urllib.request
 
 import measure
 from support.pages import chromium, open_page
@@ -50,30 +51,60 @@ def opening(browser, options):
         print(f"the files: {megabytes[0]:.1f} and {megabytes[1]:.1f} MB")
 
 
+@contextlib.contextmanager
+def in_browser(browser, link):
+    with open_page(browser, link) as page:
+        page.wait_for_load_state("networkidle")
+        yield lambda name: page.evaluate("hash => location.hash = hash", f"#/runs/{name}")
+
+
+@contextlib.contextmanager
+def requests_only(link):
+    """Asks what the page asks, as often: all that a browser on another machine costs this one."""
+    address, _, token = link.partition("/#token=")
+    headers = {"Authorization": f"Bearer {token}"}
+    shown = []
+
+    def poll():
+        for name in shown:
+            urllib.request.urlopen(
+                urllib.request.Request(f"{address}/v1/ui/runs/{name}", headers=headers)
+            ).read()
+
+    with measure.watching(poll, 2) as polls:
+        yield shown.append
+    assert polls
+
+
 def watching(browser, options):
     with measure.fresh_boxfleet() as boxfleet:
         task = make_task(boxfleet.folder / "task")
         link = start_ui(boxfleet)
         names = (f"run{number}" for number in itertools.count())
+        watchers = {
+            "unwatched": lambda: contextlib.nullcontext(lambda name: None),
+            "watched from elsewhere": lambda: requests_only(link),
+            "watched by a browser on the same CPUs": lambda: in_browser(browser, link),
+        }
 
-        def run(watched):
+        def run(watcher):
             name = next(names)
             arguments = ["--harness", "oracle", "--repeats", options.boxes, "--name", name]
-            with open_page(browser, link) if watched else contextlib.nullcontext() as page:
+            with watcher() as show:
 
                 def start_and_wait():
                     boxfleet("run", task, *arguments, "--detach")
-                    if watched:
-                        page.evaluate("hash => location.hash = hash", f"#/runs/{name}")
+                    show(name)
                     boxfleet("wait", name)
 
                 return measure.seconds(start_and_wait)
 
-        run(False)
-        alone, watched = zip(*[(run(False), run(True)) for _ in range(options.rounds)], strict=True)
-        print(f"{options.boxes} trials, unwatched: {measure.spread(alone)} s")
-        print(f"{options.boxes} trials, watched: {measure.spread(watched)} s")
-        print(f"ratio: {measure.ratio(watched, alone)}, with the browser on the same CPUs")
+        boxfleet("run", task, "--harness", "oracle")
+        rounds = [list(map(run, watchers.values())) for _ in range(options.rounds)]
+        times = list(zip(*rounds, strict=True))
+        for way, seconds in zip(watchers, times, strict=True):
+            print(f"{options.boxes} trials, {way}: {measure.spread(seconds)} s")
+            print(f"  ratio: {measure.ratio(seconds, times[0])}")
 
 
 def main():

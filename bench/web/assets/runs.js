@@ -99,6 +99,9 @@ class RunsPage {
   }
 }
 
+// The plots cost the most to draw, and the browser may share its CPUs with the boxes.
+const REPORT_REDRAW_MS = 10000;
+
 class RunPage {
   constructor(name) {
     this.name = name;
@@ -107,6 +110,7 @@ class RunPage {
     this.active = h("div.active");
     this.report = new ReportView(this.source);
     this.report.element.hidden = true;
+    this.nextDraw = 0;
     this.element = h("div", this.head, this.active, this.report.element);
   }
 
@@ -129,14 +133,24 @@ class RunPage {
       view,
     } = await getJson(route`/v1/ui/runs/${this.name}?version=${this.version ?? ""}`);
     redraw(this.head, runCard(run, h("h2", run.run)));
-    if (!view) return;
-    this.version = version;
+    if (view) {
+      this.version = version;
+      this.undrawn = view;
+      this.showActive(run, view);
+    }
+    if (this.undrawn && (run.state !== "running" || Date.now() >= this.nextDraw)) {
+      this.report.element.hidden = false;
+      this.report.show(this.undrawn);
+      this.undrawn = null;
+      this.nextDraw = Date.now() + REPORT_REDRAW_MS;
+    }
+  }
+
+  showActive(run, view) {
     const lists = [
       this.trialList("Running now", view.running, run.trials.running),
       this.trialList("Latest", view.latest),
     ];
     redraw(this.active, run.state !== "done" && lists);
-    this.report.element.hidden = false;
-    this.report.show(view);
   }
 }
