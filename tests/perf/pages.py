@@ -61,7 +61,7 @@ def in_browser(browser, link):
 @contextlib.contextmanager
 def requests_only(link):
     """Asks what the page asks, as often: all that a browser on another machine costs this one."""
-    address, _, token = link.partition("/#token=")
+    address, _, token = link.partition("/ui/#token=")
     headers = {"Authorization": f"Bearer {token}"}
     shown = []
 
