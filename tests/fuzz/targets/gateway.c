@@ -2,12 +2,15 @@
 #include "fuzz.h"
 
 #include "base/text.h"
+#include "bench/model/scripted.h"
+#include "worker/gateway/api/encoding.h"
 #include "worker/gateway/api/reply.h"
 #include "worker/gateway/api/request.h"
 #include "worker/gateway/proxy/request.h"
 #include "worker/gateway/session/allow.h"
 #include "worker/gateway/session/recording.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static struct bf_policy policy = {.model = "m"};
@@ -62,6 +65,35 @@ static bool fuzz_model_request(const char *input, size_t length)
     return true;
 }
 
+static bool fuzz_encoding(const char *input, size_t length)
+{
+    enum { LIMIT = 1 << 16 };
+    BF_BUFFER body = {0};
+    bf_buffer_add(&body, input, length);
+    enum bf_encoding encoding = input[0] == '\x1f' ? BF_ENCODING_GZIP : BF_ENCODING_ZSTD;
+    size_t room = bf_encoding_room(encoding, &body, LIMIT);
+    struct bf_err err;
+    if (room > LIMIT || bf_encoding_expand(encoding, &body, LIMIT, &err) < 0)
+        return false;
+    assert(body.length <= room);
+    return true;
+}
+
+/* A harness's request to the scripted model of `harness test`. */
+static bool fuzz_scripted(const char *input, size_t length)
+{
+    struct bf_err err;
+    BF_JSON *request = bf_json_parse(input, length, &err);
+    if (request == NULL)
+        return false;
+    struct bf_scripted_facts facts = {0};
+    struct bf_scripted_reply reply = bf_script_reply(request, &facts);
+    assert(reply.text != NULL || reply.arguments != NULL);
+    free(reply.text);
+    cJSON_Delete(reply.arguments);
+    return facts.tool[0] != '\0';
+}
+
 /* The proxy must look up the very host that it allowed. */
 static bool fuzz_proxy_request(const char *input, size_t length)
 {
@@ -85,4 +117,6 @@ static bool fuzz_proxy_request(const char *input, size_t length)
 const struct fuzz_target gateway_targets[] = {{"events", fuzz_events},
                                               {"model_request", fuzz_model_request},
                                               {"proxy_request", fuzz_proxy_request},
+                                              {"encoding", fuzz_encoding},
+                                              {"scripted", fuzz_scripted},
                                               {0}};

@@ -1,10 +1,12 @@
 /* What the guards read: patches, lists of packages, an index's answers and agents' settings. */
 #include "fuzz.h"
 
+#include "base/blanker.h"
 #include "base/blob.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "guard/audit/audit.h"
+#include "guard/secret_archive.h"
 #include "guard/secret_content.h"
 #include "guard/secrets.h"
 #include "guard/vet/folders.h"
@@ -176,10 +178,44 @@ static bool fuzz_secrets(const char *input, size_t length)
     return !bf_is_secret_path(name.data) && found == NULL;
 }
 
-const struct fuzz_target guard_targets[] = {
-    {"patch", fuzz_patch},         {"requirements", fuzz_requirements},
-    {"pyproject", fuzz_pyproject}, {"package_json", fuzz_package_json},
-    {"pipfile", fuzz_pipfile},     {"python_lock", fuzz_python_lock},
-    {"npm_lock", fuzz_npm_lock},   {"workspace", fuzz_workspace},
-    {"listing", fuzz_listing},     {"audit", fuzz_audit},
-    {"secrets", fuzz_secrets},     {0}};
+/* Accepted if it holds a secret, since only that shows that it was unpacked. */
+static bool fuzz_secret_archive(const char *input, size_t length)
+{
+    BF_FILE *stream = fmemopen((void *)input, length, "r");
+    return stream != NULL && bf_secret_in_archive(stream, (int64_t)length, "backup.gz") != NULL;
+}
+
+/* A secret's value, and a box's output. Where the output is cut into pieces must not matter. */
+static bool fuzz_blanker(const char *input, size_t length)
+{
+    BF_BUFFER value = fuzz_part(input, length, 0);
+    BF_BUFFER part = fuzz_part(input, length, 1);
+    const char *text = bf_buffer_text(&part);
+    BF_AUTO(bf_blanker_drop) struct bf_blanker *blanker = bf_blanker_new(BF_BLANK);
+    bf_blanker_add(blanker, "API_KEY", bf_buffer_text(&value));
+    BF_FREE char *whole = bf_blanker_text(blanker, text);
+    BF_BUFFER pending = {0};
+    BF_BUFFER pieced = {0};
+    size_t half = strlen(text) / 2;
+    bf_buffer_add(&pending, text, half);
+    bf_blanker_pass(blanker, &pending, false, &pieced);
+    bf_buffer_add_text(&pending, text + half);
+    bf_blanker_pass(blanker, &pending, true, &pieced);
+    assert(bf_same(whole, bf_buffer_text(&pieced)));
+    return !bf_same(whole, text);
+}
+
+const struct fuzz_target guard_targets[] = {{"secret_archive", fuzz_secret_archive},
+                                            {"blanker", fuzz_blanker},
+                                            {"patch", fuzz_patch},
+                                            {"requirements", fuzz_requirements},
+                                            {"pyproject", fuzz_pyproject},
+                                            {"package_json", fuzz_package_json},
+                                            {"pipfile", fuzz_pipfile},
+                                            {"python_lock", fuzz_python_lock},
+                                            {"npm_lock", fuzz_npm_lock},
+                                            {"workspace", fuzz_workspace},
+                                            {"listing", fuzz_listing},
+                                            {"audit", fuzz_audit},
+                                            {"secrets", fuzz_secrets},
+                                            {0}};

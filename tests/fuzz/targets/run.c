@@ -4,6 +4,8 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "bench/experiment/experiment.h"
+#include "bench/experiment/manifest_file.h"
+#include "bench/kit/lock.h"
 #include "bench/model/prices.h"
 #include "bench/run/templates.h"
 #include "bench/task/test_copy.h"
@@ -30,6 +32,32 @@ static bool fuzz_task(const char *input, size_t length)
     return true;
 }
 
+/* task.toml, and a .harborignore in the task's tests and in a step's. */
+static bool fuzz_steps(const char *input, size_t length)
+{
+    static const char *const files[] = {"stepped/tests/test.sh",
+                                        "stepped/tests/data/a.log",
+                                        "stepped/steps/a/instruction.md",
+                                        "stepped/steps/a/tests/b.txt",
+                                        "stepped/steps/b/instruction.md",
+                                        "stepped/steps/b/workdir/setup.sh",
+                                        "stepped/steps/b/solution/solve.sh"};
+    for (size_t i = 0; i < BF_COUNT(files); i++)
+        put_text(files[i], "true\n");
+    fuzz_put_parts(input, length,
+                   (const char *[]){"stepped/task.toml", "stepped/tests/.harborignore",
+                                    "stepped/steps/a/tests/.harborignore", NULL});
+    BF_DRAFT draft = {0};
+    bf_task_load("stepped", &(struct bf_overrides){0}, &draft);
+    struct bf_err err;
+    bool packed = draft.problems.faults == 0 && bf_make_folders("blobs", 0700, &err) == 0 &&
+                  bf_task_pack(&draft, "home", "blobs", &err) == 0;
+    if (packed)
+        fuzz_check_record(&bf_task_shape, &draft.task);
+    bf_remove_tree("blobs", &err);
+    return packed;
+}
+
 /* What the reader accepts, a worker must. */
 static bool fuzz_compose(const char *input, size_t length)
 {
@@ -39,6 +67,7 @@ static bool fuzz_compose(const char *input, size_t length)
     fuzz_put_parts(input, length,
                    (const char *[]){"stack/environment/docker-compose.yaml",
                                     "stack/environment/.env", "stack/environment/Dockerfile",
+                                    "stack/environment/base.yaml", "stack/environment/app.env",
                                     NULL});
     BF_STRINGS passed = {0};
     bf_strings_add(&passed, "KEY");
@@ -89,10 +118,10 @@ static bool fuzz_dockerfile(const char *input, BF_UNUSED size_t length)
 static bool fuzz_harness(const char *input, size_t length)
 {
     put_text("kit/agent.sh", "true\n");
-    fuzz_put("harness.yaml", input, length);
+    fuzz_put_parts(input, length, (const char *[]){"harness.yaml", "base.yaml", NULL});
     BF_HARNESS harness = {0};
     BF_PROBLEMS problems = {0};
-    if (fuzz_leads_outside(BF_YAML, "harness.yaml") ||
+    if (fuzz_leads_outside(BF_YAML, "harness.yaml") || fuzz_leads_outside(BF_YAML, "base.yaml") ||
         bf_harness_load("harness.yaml", NULL, &harness, &problems) < 0)
         return false;
     assert(harness.name != NULL && harness.command.count > 0);
@@ -128,6 +157,31 @@ static bool fuzz_experiment(const char *input, size_t length)
     return true;
 }
 
+static bool fuzz_kit_lock(const char *input, size_t length)
+{
+    fuzz_put("kit.lock", input, length);
+    const struct bf_kit_recipe recipe = {.pypi = (char[]){"a"}, .lock_file = (char[]){"kit.lock"}};
+    struct bf_err err;
+    BF_JSON *locks = bf_kit_locks_read(&recipe, &err);
+    const cJSON *last = bf_kit_locks_find(locks, NULL);
+    /* A version becomes part of a path. */
+    assert(last == NULL || strchr(bf_json_text(last, "version"), '/') == NULL);
+    return last != NULL;
+}
+
+/* As `boxfleet run FILE.jsonl` reads an export. */
+static bool fuzz_manifest_file(const char *input, size_t length)
+{
+    fuzz_put("run.jsonl", input, length);
+    struct bf_manifest manifest = {0};
+    struct bf_err err;
+    bool accepted = bf_manifest_file_read("run.jsonl", &manifest, &err) == 0;
+    if (accepted)
+        fuzz_check_record(&bf_manifest_shape, &manifest);
+    bf_record_free(&bf_manifest_shape, &manifest);
+    return accepted;
+}
+
 /* As --price and as the file of --prices. */
 static bool fuzz_prices(const char *input, size_t length)
 {
@@ -147,4 +201,7 @@ const struct fuzz_target run_targets[] = {{"task", fuzz_task},
                                           {"experiment", fuzz_experiment},
                                           {"prices", fuzz_prices},
                                           {"compose", fuzz_compose},
+                                          {"steps", fuzz_steps},
+                                          {"kit_lock", fuzz_kit_lock},
+                                          {"manifest_file", fuzz_manifest_file},
                                           {0}};

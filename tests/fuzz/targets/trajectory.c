@@ -1,8 +1,12 @@
-/* A recording, and the trajectory that is read from it. */
+/* A recording, the trajectory that is read from it, and an imported trajectory. */
 #include "fuzz.h"
 
+#include "base/files.h"
 #include "base/text.h"
+#include "bench/trajectory/chats.h"
 #include "bench/trajectory/deeds.h"
+#include "bench/trajectory/printout.h"
+#include "bench/trajectory/search.h"
 #include "bench/trajectory/trajectory.h"
 
 #include <string.h>
@@ -56,4 +60,30 @@ static bool fuzz_recording(const char *input, size_t length)
     return true;
 }
 
-const struct fuzz_target trajectory_targets[] = {{"recording", fuzz_recording}, {0}};
+static void count_match(void *count, const struct bf_match *match)
+{
+    assert(match->line > 0 && match->text != NULL);
+    ++*(size_t *)count;
+}
+
+/* Any JSON, as `trajectory`, `search` and `export --format messages` use an imported document. */
+static bool fuzz_atif(const char *input, size_t length)
+{
+    struct bf_err err;
+    BF_JSON *trajectory = bf_json_parse(input, length, &err);
+    if (trajectory == NULL)
+        return false;
+    BF_FILE *out = fopen("printout", "we");
+    BF_PRINTOUT printout = {.out = out, .full = length % 2};
+    bf_printout_update(&printout, trajectory);
+    bf_printout_finish(&printout, trajectory);
+    cJSON_Delete(bf_trajectory_chats(trajectory));
+    size_t matches = 0;
+    BF_SEARCH search = {.visit = count_match, .context = &matches};
+    if (bf_search_begin(&search, "a", true, true, (const char *[]){NULL}, &err) == 0)
+        bf_search_trajectory(&search, trajectory);
+    return matches > 0;
+}
+
+const struct fuzz_target trajectory_targets[] = {
+    {"atif", fuzz_atif}, {"recording", fuzz_recording}, {0}};
