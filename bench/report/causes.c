@@ -42,11 +42,12 @@ static void word_work(struct bf_strings *sentences, const struct bf_report_arm *
                       const struct bf_report_arm *b)
 {
     if (a->sums.turns.count > 0 && b->sums.turns.count > 0)
-        bf_strings_addf(sentences, "%s takes %.1f turns a trial, and %s takes %.1f.", a->label,
+        bf_strings_addf(sentences, "%s takes %.1f turns per trial, and %s takes %.1f.", a->label,
                         a->sums.turns.mean, b->label, b->sums.turns.mean);
     if (a->sums.peak_context.count > 0 && b->sums.peak_context.count > 0)
-        bf_strings_addf(sentences, "The context of %s peaks at %s tokens, and that of %s at %s.",
-                        a->label, bf_say_amount(a->sums.peak_context.mean).text, b->label,
+        bf_strings_addf(sentences,
+                        "The mean peak context of %s is %s tokens, and that of %s is %s.", a->label,
+                        bf_say_amount(a->sums.peak_context.mean).text, b->label,
                         bf_say_amount(b->sums.peak_context.mean).text);
 }
 
@@ -65,7 +66,7 @@ static void word_failures(struct bf_strings *sentences, const struct bf_report_a
         }
     }
     if (widest != NULL)
-        bf_strings_addf(sentences, "%s fails as %s in %.0f of %s, and %s in %.0f of %lld.",
+        bf_strings_addf(sentences, "%s fails with %s in %.0f of %s, and %s in %.0f of %lld.",
                         arm->label, widest->string, widest->valuedouble,
                         bf_say_count(arm->trials, "trial").text, other->label,
                         bf_json_number(other->failure_kinds, widest->string, 0),

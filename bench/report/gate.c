@@ -35,7 +35,7 @@ static void add_reach(struct bf_buffer *text, const struct bf_report *report,
 {
     double drop = allowed + pair->detectable_alone;
     if (bf_beyond_reach(report, drop))
-        bf_buffer_add_text(text, " So few tasks could hardly have detected any drop.");
+        bf_buffer_add_text(text, " There are too few tasks to detect a drop reliably.");
     else if (isfinite(drop))
         bf_buffer_printf(text, " A drop of %s could have been detected.",
                          bf_say_gap(report, drop).text);
@@ -61,8 +61,9 @@ static void judge(const struct bf_report *report, struct bf_gate *gate)
         bf_buffer_printf(&text, " (95%%: %s)", bf_say_gap_interval(report, pair->diff, 1).text);
     bf_buffer_printf(&text, " on %s", bf_say_size(pair).text);
     if (report->options.gate)
-        bf_buffer_printf(&text, ", so it is %ssurely worse by more than %s",
-                         gate->failed ? "" : "not ", bf_say_gap(report, allowed).text);
+        bf_buffer_printf(&text, ", which %s a drop of more than %s",
+                         gate->failed ? "shows" : "does not show",
+                         bf_say_gap(report, allowed).text);
     bf_buffer_add_text(&text, ".");
     if (!gate->failed || !bf_beyond_reach(report, allowed + pair->detectable_alone))
         add_reach(&text, report, pair, allowed);
@@ -88,8 +89,8 @@ int bf_report_apply_gate(struct bf_report *report, struct bf_err *err)
                            pair->a->label, pair->b->label);
         if (lacks_metric(pair->b) && !lacks_metric(pair->a))
             return bf_fail(err, BF_EINPUT,
-                           "%s has no number under the reward key \"%s\"; a CSV keeps no keys, so "
-                           "export the baseline as jsonl",
+                           "%s has no value for the reward key \"%s\"; a CSV does not store reward "
+                           "keys, so export the baseline as jsonl",
                            pair->b->label, report->options.metric);
         struct bf_gate *gate = BF_APPEND(report->gates, report->gate_count);
         gate->pair = pair;
@@ -104,7 +105,7 @@ int bf_report_apply_gate(struct bf_report *report, struct bf_err *err)
             bf_strings_add(&names, report->arms[i].name);
     BF_FREE char *some = bf_say_some(&names);
     return bf_fail(err, BF_EINPUT,
-                   "no arm has the name of one of the baseline's (%s); arms are matched by name, "
-                   "unless each side has only one",
+                   "no arm has the same name as an arm of the baseline (%s); arms are matched by "
+                   "name, unless each side has only one",
                    some);
 }

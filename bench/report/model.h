@@ -249,6 +249,9 @@ bool bf_pair_won_by(const struct bf_pair *pair, const struct bf_report_arm *arm)
 /* Whether a detectable gap is larger than any that the report's scores can have. */
 bool bf_beyond_reach(const struct bf_report *report, double gap);
 
+/* Whether every pair has too few tasks for a verdict, which the headline then says for all. */
+bool bf_too_small_for_verdict(const struct bf_report *report);
+
 /* Notes the conditions under which the latest run has the task. */
 void bf_report_declare_task(struct bf_report *report, const struct bf_task *task);
 

@@ -53,7 +53,7 @@ void bf_print_origins(const struct bf_report *report, struct bf_sheet *sheet)
                         end - start == 1 ? " is" : "s are", sources.items[start]);
     }
     if (lines.count > 0)
-        bf_strings_add(&lines, "--json gives each task's source, and its digest as Harbor has it.");
+        bf_strings_add(&lines, "--json gives each task's source, and its Harbor digest.");
     bf_sheet_list(sheet, "", &lines);
 }
 

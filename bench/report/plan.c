@@ -132,20 +132,21 @@ static int measure_variance(struct bf_plan *plan, const struct bf_report *pilot,
     plan->variance_within = a->within_variance + b->within_variance;
     plan->variance_between = plan->repeats_known ? fmax(0, total - chance) : total;
     if (variance_of(plan).between + variance_of(plan).within < 1e-20)
-        return bf_fail(
-            err, BF_EINPUT,
-            "every task of the pilot came out alike, so it shows no spread to plan from; "
-            "run more tasks");
+        return bf_fail(err, BF_EINPUT,
+                       "every task of the pilot had the same result, so there is no variance to "
+                       "plan from; run more tasks");
     if (pair == NULL)
-        bf_strings_add(&plan->notes, "The pilot has one arm, so this is for a rival like it that "
-                                     "finds other tasks hard. A close rival needs less.");
+        bf_strings_add(&plan->notes, "The pilot has one arm, so this plan assumes a second arm of "
+                                     "similar strength that fails on different tasks. If both arms "
+                                     "fail on the same tasks, a smaller run is enough.");
     if (!plan->repeats_known)
-        bf_strings_add(&plan->notes, "The pilot has no repeats, so it cannot tell what repeats "
-                                     "would gain. Grow it with resume --repeats 2.");
+        bf_strings_add(&plan->notes,
+                       "The pilot has no repeats, so it cannot estimate how much repeats would "
+                       "help. Add some with `boxfleet resume RUN --repeats 2`.");
     if (plan->repeats_known && plan->variance_between == 0)
         bf_strings_add(&plan->notes,
-                       "In the pilot no task suits one arm more than another, so repeats "
-                       "count as much as tasks. That may be luck: prefer tasks.");
+                       "In the pilot, no task favours one arm over the other, so more repeats help "
+                       "as much as more tasks. That may be chance, so prefer more tasks.");
     if (tasks < FEW_TASKS)
         bf_strings_addf(&plan->notes, "A pilot of %lld tasks gives only a rough plan.",
                         (long long)tasks);
@@ -159,7 +160,8 @@ static void measure_pace(struct bf_plan *plan, const struct bf_report_run *run, 
     if (parallel == 0 && span > 0)
         plan->trials_at_once = fmax(1, round(run->busy_seconds / span));
     if (!isnan(plan->pair_seconds))
-        bf_strings_addf(&plan->notes, "Hours are for %s at once; --parallel changes that.",
+        bf_strings_addf(&plan->notes,
+                        "The hours assume %s running at once; --parallel changes that.",
                         bf_say_count(plan->trials_at_once, "trial").text);
 }
 
@@ -203,11 +205,11 @@ static void plan_for_gap(struct bf_plan *plan, double gap)
     struct bf_phrase tasks = bf_say_count(plan->tasks_available, "task");
     if (plan->repeats_known && plan->detectable_with_any_repeats >= gap)
         plan->verdict =
-            bf_format("No number of repeats can detect %g points on %s: they never get "
-                      "below %.1f. It takes more tasks, such as %s.",
+            bf_format("No number of repeats can detect %g points on %s: the smallest detectable "
+                      "gap stays above %.1f points. Use more tasks, such as %s.",
                       100 * gap, tasks.text, 100 * plan->detectable_with_any_repeats, size);
     else
-        plan->verdict = bf_format("To detect %g points takes more than the run's %s, such as %s.",
+        plan->verdict = bf_format("Detecting %g points needs more than the run's %s, such as %s.",
                                   100 * gap, tasks.text, size);
 }
 
@@ -216,7 +218,7 @@ static int plan_for_budget(struct bf_plan *plan, double budget, struct bf_err *e
     if (!(plan->pair_cost > 0))
         return bf_fail(
             err, BF_EINPUT,
-            "the pilot's trials have no known cost, so a budget says nothing; use --detect");
+            "the pilot's trials have no known cost, so --budget cannot be used; use --detect");
     double pairs = floor(budget / plan->pair_cost);
     if (pairs < BF_FEWEST_DIFFERING_TASKS)
         return bf_fail(err, BF_EINPUT, "a verdict needs at least %d tasks, which cost about %s",
@@ -238,7 +240,8 @@ static int plan_for_budget(struct bf_plan *plan, double budget, struct bf_err *e
     plan->verdict = bf_format("%s can detect %.1f points, with %s.", bf_say_dollars(budget).text,
                               100 * best.detectable, size);
     if (plan->repeats_known && plan->variance_between > 0)
-        bf_strings_addf(&plan->notes, "On %s, no number of repeats gets below %.1f points.",
+        bf_strings_addf(&plan->notes,
+                        "On %s, no number of repeats can detect a gap below %.1f points.",
                         bf_say_count(plan->tasks_available, "task").text,
                         100 * plan->detectable_with_any_repeats);
     return 0;
@@ -248,7 +251,7 @@ static void note_next_step(struct bf_plan *plan, const struct bf_report *pilot)
 {
     if (pilot->arm_count > 2)
         bf_strings_addf(&plan->notes,
-                        "This is for %s against %s alone; --arm chooses another pair.",
+                        "This plan is only for %s against %s; --arm chooses another pair.",
                         plan->arms.items[0], plan->arms.items[1]);
     if (plan->best != NULL && !pilot->runs[0].imported)
         bf_strings_addf(&plan->notes,
@@ -305,5 +308,6 @@ void bf_plan_print(const struct bf_plan *plan, FILE *out)
     bf_sheet_table(&sheet, &table);
     bf_sheet_list(&sheet, "", &plan->notes);
     bf_sheet_paragraph(
-        &sheet, "To detect a gap is to have an 80% chance of a verdict, if it is real.", false);
+        &sheet, "To detect a gap means to have an 80% chance of a verdict if the gap is real.",
+        false);
 }

@@ -53,8 +53,8 @@ static void print_details(const struct bf_report *report, struct bf_sheet *sheet
 {
     int k = common_k(report);
     BF_TABLE table = {.align = "lrrrrrrl"};
-    BF_FREE char *heading =
-        bf_format("arm|pass@%d|pass^%d|cost/pass|time|tokens in/out|discarded|agent ended", k, k);
+    BF_FREE char *heading = bf_format(
+        "arm|pass@%d|pass^%d|cost/pass|time|tokens in/out|discarded|how agents ended", k, k);
     bf_table_heading(&table, heading);
     for (size_t i = 0; i < report->arm_count; i++) {
         const struct bf_report_arm *arm = report->ranked[i];
@@ -125,7 +125,8 @@ static void add_pair_row(void *context, const struct bf_report *report, const st
     else if (pair->errors_decide)
         bf_table_cell(table, "undecided (errors)");
     else if (isfinite(pair->detectable) && !bf_beyond_reach(report, pair->detectable))
-        bf_table_cell(table, "undecided (detects %s)", bf_say_gap(report, pair->detectable).text);
+        bf_table_cell(table, "undecided (could detect %s)",
+                      bf_say_gap(report, pair->detectable).text);
     else
         bf_table_cell(table, "undecided");
 }
@@ -146,7 +147,8 @@ static void print_sentences(const struct bf_report *report, struct bf_sheet *she
 {
     BF_STRINGS sentences = {0};
     if (report->pair_count > 1 && report->pair_count <= MANY_PAIRS &&
-        report->ranked[0]->tasks > 0 && bf_report_race(report) == NULL)
+        report->ranked[0]->tasks > 0 && bf_report_race(report) == NULL &&
+        !bf_too_small_for_verdict(report))
         visit_pairs(report, add_sentence, &sentences);
     bf_sheet_list(sheet, "", &sentences);
 }
@@ -160,8 +162,8 @@ static void print_pairs(const struct bf_report *report, struct bf_sheet *sheet)
         bf_sheet_table(sheet, &table);
     if (shown < report->pair_count) {
         BF_FREE char *more =
-            bf_format("These are the leader's %zu pairs; --all-pairs shows all %zu.", shown,
-                      report->pair_count);
+            bf_format("Only the %zu pairs with the top arm are shown; --all-pairs shows all %zu.",
+                      shown, report->pair_count);
         bf_sheet_paragraph(sheet, more, false);
     }
 }
@@ -186,7 +188,8 @@ static void print_flips(const struct bf_gate *gate, struct bf_sheet *sheet)
     if (shown > 0)
         bf_sheet_table(sheet, &table);
     if (shown < gate->flip_count) {
-        BF_FREE char *more = bf_format("--json lists all %zu that flipped.", gate->flip_count);
+        BF_FREE char *more =
+            bf_format("--json lists all %zu tasks that flipped.", gate->flip_count);
         bf_sheet_paragraph(sheet, more, false);
     }
 }
@@ -199,10 +202,10 @@ static void print_judging(const struct bf_report *report, struct bf_sheet *sheet
         requests += report->ranked[i]->judge_requests;
         cost += report->ranked[i]->judge_cost_usd;
     }
-    BF_FREE char *text =
-        bf_format("The verifiers' judges cost %s for %lld request%s, which no arm's cost includes.",
-                  isnan(cost) ? "an unknown amount" : bf_say_dollars(cost).text,
-                  (long long)requests, bf_plural((size_t)requests));
+    BF_FREE char *text = bf_format(
+        "The verifiers' judges cost %s for %lld request%s. That is not included in any arm's cost.",
+        isnan(cost) ? "an unknown amount" : bf_say_dollars(cost).text, (long long)requests,
+        bf_plural((size_t)requests));
     if (requests > 0)
         bf_sheet_paragraph(sheet, text, false);
 }
@@ -230,9 +233,9 @@ static void print_whole(const struct bf_report *report, struct bf_sheet *sheet)
     bf_sheet_list(sheet, "Warning: ", &report->warnings);
     bf_sheet_paragraph(
         sheet,
-        "Errors count as failures. Intervals are clustered by task, and not adjusted "
-        "for many pairs. Time, tokens, turns and context are means of a trial. Discarded "
-        "attempts were given up after the agent began.",
+        "Errors count as failures. Intervals are clustered by task, and are not adjusted for "
+        "multiple comparisons. Time, tokens, turns and context are means per trial. A discarded "
+        "attempt was abandoned after its agent started, and is not scored.",
         false);
 }
 

@@ -12,7 +12,8 @@ void bf_print_cheating(const struct bf_report *report, struct bf_sheet *sheet)
     if (report->cheating.trials == 0)
         return;
     BF_FREE char *text =
-        bf_format("Cheating is suspected in %s that scored. With that counted as failure: %s",
+        bf_format("Cheating is suspected in %s that earned a reward. With suspected cheating "
+                  "counted as failure: %s",
                   bf_say_count(report->cheating.trials, "trial").text, report->cheating.headline);
     bf_sheet_paragraph(sheet, text, false);
     BF_TABLE table = {.align = "lrrr"};
@@ -88,7 +89,7 @@ static void print_passes_by_cost(const struct bf_report *report, struct bf_sheet
     if (dearest == 0)
         return;
     BF_TABLE table = {.align = "lrrrrr"};
-    bf_table_cell(&table, "passed within");
+    bf_table_cell(&table, "passed at a cost of up to");
     for (int halvings = COST_COLUMNS - 1; halvings >= 0; halvings--)
         bf_table_cell(&table, "%s", bf_say_dollars(ldexp(dearest, -halvings)).text);
     for (size_t i = 0; i < report->arm_count; i++) {

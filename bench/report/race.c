@@ -109,8 +109,8 @@ static void note_stopped_too_soon(struct bf_report *report)
     BF_FREE char *some = bf_say_some(&names);
     if (names.count > 0)
         bf_strings_addf(&report->notes,
-                        "The race stopped %s on results that have changed since. `boxfleet resume "
-                        "%s` goes on with it.",
+                        "The race dropped %s based on results that have changed since. `boxfleet "
+                        "resume %s` continues the race.",
                         some, report->runs[0].name);
 }
 
@@ -129,9 +129,9 @@ void bf_race_add_notes(struct bf_report *report)
             (long long)report->arm_count * trials_of_a_full_arm(report),
             dollars > 0 ? " and about " : "", dollars > 0 ? bf_say_dollars(dollars).text : "");
     bf_strings_add(&report->notes,
-                   "A race drops the arm that is best on these tasks at most 5% of the time. It "
-                   "does not rank the dropped arms, and it says nothing about other tasks; both "
-                   "need a run whose size is fixed in advance.");
+                   "There is at most a 5% chance that a race drops the arm that is best on these "
+                   "tasks. A race does not rank the dropped arms, and it says nothing about other "
+                   "tasks; both need a run whose size is fixed in advance.");
     bf_strings_add(
         &report->notes,
         "A dropped arm is scored on the trials that it ran, which may cover fewer tasks. "
@@ -143,7 +143,7 @@ void bf_race_print(const struct bf_report *report, struct bf_sheet *sheet)
     if (bf_report_race(report) == NULL || count_left(report) == report->arm_count)
         return;
     BF_TABLE table = {.align = "lrlrr"};
-    bf_table_heading(&table, "dropped arm|after its trial|beaten by|trials saved|cost saved");
+    bf_table_heading(&table, "dropped arm|dropped after trial|beaten by|trials saved|cost saved");
     for (size_t i = report->arm_count; i > count_left(report); i--) {
         const struct bf_report_arm *arm = report->ranked[i - 1];
         const struct bf_racer *racer = racer_of(report, arm);

@@ -42,8 +42,8 @@ static int refuse_key(const struct bf_report *report, struct bf_err *err)
     BF_FREE char *keys = bf_strings_join(&report->metadata_keys, ", ");
     if (keys[0] == '\0')
         return bf_fail(err, BF_EINPUT,
-                       "--by needs the [metadata] of task.toml, and these tasks have none. An "
-                       "imported table, or a run of boxfleet 0.2.0, keeps none");
+                       "--by needs the [metadata] of task.toml, and these tasks have none. "
+                       "Imported tables and runs of boxfleet 0.2.0 do not store it");
     return bf_fail(err, BF_EINPUT, "no task has \"%.100s\" in its metadata; --by can be one of %s",
                    report->options.by, keys);
 }

@@ -55,8 +55,8 @@ static void note_arms_apart(struct bf_report *report)
     BF_FREE char *some = bf_say_some(&pairs);
     if (pairs.count > 0)
         bf_strings_addf(&report->notes,
-                        "These arms did not run side by side, so a change in the provider or the "
-                        "hosts may be part of their gap: %s.",
+                        "These arms did not run at the same time, so a change in the provider or "
+                        "the hosts may be part of their gap: %s.",
                         some);
 }
 

@@ -8,6 +8,24 @@
 
 #include <math.h>
 
+/* Intervals over fewer tasks than this are rough. */
+enum { FEW_TASKS = 20 };
+
+/* Whether no results at all could have given the pair a verdict. */
+static bool has_too_few_tasks(const struct bf_pair *pair)
+{
+    return pair->sequential == NULL && pair->differences.count > 0 &&
+           pair->differences.count < BF_FEWEST_DIFFERING_TASKS;
+}
+
+bool bf_too_small_for_verdict(const struct bf_report *report)
+{
+    for (size_t i = 0; i < report->pair_count; i++)
+        if (!has_too_few_tasks(&report->pairs[i]))
+            return false;
+    return report->pair_count > 0 && report->gate_count == 0;
+}
+
 /* 1 if the pair reads best as a against b, -1 as b against a. */
 static int leading_sign(const struct bf_pair *pair)
 {
@@ -24,7 +42,7 @@ static void add_extent(struct bf_buffer *text, const struct bf_report *report,
         bf_buffer_printf(text, " (95%%: %s)",
                          bf_say_gap_interval(report, pair->diff, leading_sign(pair)).text);
     else if (pair->diff.se == 0)
-        bf_buffer_add_text(text, " (alike on every task)");
+        bf_buffer_add_text(text, " (the same gap on every task)");
     bf_buffer_printf(text, " on %s", bf_say_size(pair).text);
 }
 
@@ -50,18 +68,17 @@ static void add_why_undecided(struct bf_buffer *text, const struct bf_report *re
                          " The verdict depends on how errors count: without them the gap is %s.",
                          bf_say_change(report, clean).text);
     else if (pair->sequential != NULL && pair->p > BF_ALPHA)
-        bf_buffer_add_text(text, " The test for stopping early has not decided.");
-    else if (differences->count == 1)
-        bf_buffer_add_text(text, " One task says nothing about others.");
+        bf_buffer_add_text(text, " The early-stopping test has not reached a verdict.");
     else if (differences->nonzero > 0 && differences->nonzero < BF_FEWEST_DIFFERING_TASKS)
-        bf_buffer_printf(text, " They differ on only %s, and a verdict needs %d.",
+        bf_buffer_printf(text, " They differ on only %s, and a verdict needs at least %d.",
                          bf_say_count(differences->nonzero, "task").text,
                          BF_FEWEST_DIFFERING_TASKS);
     else if (pair->p < BF_ALPHA)
-        bf_buffer_printf(text, " Among %zu comparisons, that may be chance.", report->pair_count);
+        bf_buffer_printf(text, " With %zu comparisons, this gap may be due to chance.",
+                         report->pair_count);
 
     if (bf_beyond_reach(report, pair->detectable))
-        bf_buffer_add_text(text, " So small a run could not have detected any gap.");
+        bf_buffer_add_text(text, " A run this small could not have detected any gap.");
     else if (isfinite(pair->detectable))
         bf_buffer_printf(text, " A gap of %s could have been detected.",
                          bf_say_gap(report, pair->detectable).text);
@@ -87,7 +104,9 @@ static char *pair_sentence(const struct bf_report *report, const struct bf_pair 
     add_extent(&text, report, pair);
     add_cost(&text, pair);
     bf_buffer_add_text(&text, ".");
-    if (pair->verdict == BF_UNDECIDED)
+    if (has_too_few_tasks(pair))
+        bf_buffer_printf(&text, " A verdict needs at least %d tasks.", BF_FEWEST_DIFFERING_TASKS);
+    else if (pair->verdict == BF_UNDECIDED)
         add_why_undecided(&text, report, pair);
     return bf_buffer_take(&text);
 }
@@ -118,12 +137,17 @@ static char *leader_sentence(const struct bf_report *report)
     if (others.count == 0)
         return bf_format("%s scores %s and beats each of the %zu other arms.", leader->label,
                          score.text, beaten.count);
+    if (bf_too_small_for_verdict(report))
+        return bf_format("Undecided: %s scores highest, at %s on %s. A verdict needs at least %d "
+                         "tasks that the arms have in common.",
+                         leader->label, score.text, bf_say_count(leader->tasks, "task").text,
+                         BF_FEWEST_DIFFERING_TASKS);
     if (beaten.count == 0)
-        return bf_format("Undecided: %s scores highest, at %s, but is not surely better than any "
-                         "other arm.",
+        return bf_format("Undecided: %s scores highest, at %s, but is not significantly better "
+                         "than any other arm.",
                          leader->label, score.text);
     return bf_format("%s scores highest, at %s, and beats %zu of the %zu other arms. It is not "
-                     "surely better than %s.",
+                     "significantly better than %s.",
                      leader->label, score.text, beaten.count, report->arm_count - 1, close);
 }
 
@@ -168,12 +192,11 @@ static void note_early_stop(struct bf_report *report, const struct bf_report_run
                         run->name);
     if (run->is_race || bf_report_is_slice(report) || bf_race_last_drop(&run->race) == 0)
         return;
-    bf_strings_addf(
-        &report->notes,
-        "%s was decided after %s of trials, by a test that may be read at any time. It "
-        "says which arm is better on these tasks, not on tasks like these; that takes a "
-        "run whose size is fixed in advance.",
-        run->name, bf_say_count(bf_race_last_drop(&run->race), "pair").text);
+    bf_strings_addf(&report->notes,
+                    "%s was decided after %s of trials, by a sequential test. The verdict says "
+                    "which arm is better on these tasks, not on tasks like these. To generalize, "
+                    "use a run whose size is fixed in advance.",
+                    run->name, bf_say_count(bf_race_last_drop(&run->race), "pair").text);
     if (spared == 0)
         return;
     BF_FREE char *dollars =
@@ -203,13 +226,14 @@ static void note_unfinished(struct bf_report *report, const struct bf_report_run
                      run->has_stopped_arm ? "" : "the first ", (long long)run->scored,
                      (long long)run->trials);
     if (run->finished_unscored > 0)
-        bf_buffer_printf(&text,
-                         " That leaves out %lld that finished out of turn, which would "
-                         "favour the quicker arm.",
-                         (long long)run->finished_unscored);
+        bf_buffer_printf(
+            &text,
+            " Another %lld finished before trials that come earlier in the run's order, and are "
+            "left out because counting them would favour the faster arm.",
+            (long long)run->finished_unscored);
     if (running && !run->may_stop_early && report->pair_count > 0)
         bf_buffer_add_text(&text, " The verdict is provisional: stopping as soon as it looks good "
-                                  "makes a false one likelier.");
+                                  "makes a false verdict more likely.");
     bf_strings_add(&report->notes, text.data);
 }
 
@@ -218,7 +242,25 @@ static void note_slice(struct bf_report *report)
     if (bf_report_is_slice(report))
         bf_strings_add(&report->notes,
                        "This report covers only the chosen arms and tasks. Choosing them after "
-                       "seeing the results makes a false verdict likelier.");
+                       "seeing the results makes a false verdict more likely.");
+}
+
+/* One task has no interval to qualify. */
+static int64_t fewer_tasks(int64_t fewest, int64_t tasks)
+{
+    return tasks > 1 && tasks < fewest ? tasks : fewest;
+}
+
+static void note_few_tasks(struct bf_report *report)
+{
+    int64_t fewest = FEW_TASKS;
+    for (size_t i = 0; i < report->arm_count; i++)
+        fewest = fewer_tasks(fewest, report->arms[i].tasks);
+    for (size_t i = 0; i < report->pair_count; i++)
+        fewest = fewer_tasks(fewest, report->pairs[i].differences.count);
+    if (fewest < FEW_TASKS && !bf_too_small_for_verdict(report))
+        bf_strings_addf(&report->notes, "With only %lld tasks, the intervals are approximate.",
+                        (long long)fewest);
 }
 
 void bf_report_word_verdicts(struct bf_report *report)
@@ -236,4 +278,5 @@ void bf_report_word_verdicts(struct bf_report *report)
     bf_race_add_notes(report);
     bf_note_changed_arms(report);
     note_slice(report);
+    note_few_tasks(report);
 }

@@ -8,7 +8,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { FEW_TASKS = 20 };
 #define UNEVEN_SHARE 0.1
 
 /* Adds "TEXT: a, b and c." if there are any names. */
@@ -119,7 +118,8 @@ static void warn_of_engines(struct bf_report *report)
         bf_strings_addf(&arms, "%s (%s)", arm->label, counts);
     }
     if (differ)
-        warn_of(report, "The arms differ in their engines, or in how their limits were held",
+        warn_of(report,
+                "The arms differ in their engines, or in how their resource limits were enforced",
                 &arms);
 }
 
@@ -143,8 +143,8 @@ static void warn_of_runs(struct bf_report *report)
         if ((run->spared > 0 || bf_race_last_drop(&run->race) > 0) &&
             (report->run_count > 1 || report->options.metric != NULL))
             bf_strings_addf(&report->warnings,
-                            "%s stopped when one arm led, which biases any other test that uses "
-                            "its trials.",
+                            "%s stopped early when one arm was ahead, which biases any other "
+                            "comparison that uses its trials.",
                             run->name);
     }
 }
@@ -254,24 +254,25 @@ static const struct {
                  "are not pooled"},
     {pooled_by_name, "Imported arms were pooled with no way to check that their harness and "
                      "settings match"},
-    {ungated, "The baseline has no arm to hold these against"},
+    {ungated, "These arms have no matching arm in the baseline"},
     {errors, "Trials ended in error, and count as failures"},
-    {no_tools, "These arms called their model, but it never called a tool; check that harness and "
-               "model suit each other"},
+    {no_tools, "These arms called their model, but it never called a tool; check that the harness "
+               "and the model are compatible"},
     {images_built,
-     "Some trials ran on a build of a Dockerfile, not on the image that their task names"},
-    {too_large, "Some work was past a limit, and was not judged"},
+     "Some trials ran on an image built from a Dockerfile, not on the image that their task names"},
+    {too_large, "Some agents' work exceeded a size limit, and was not graded"},
     {touched, "A person ran commands in the boxes of some trials"},
     {regraded, "Trials were graded again after their first results were known"},
     {starved, "Trials did not pass after waiting for CPU on a busy host, which may have changed "
               "their outcome"},
-    {frozen, "Trials did not pass after their box was frozen for want of memory, which may have "
-             "changed their outcome"},
+    {frozen, "Trials did not pass after their box was frozen because the host was low on memory, "
+             "which may have changed their outcome"},
     {undiagnosed, "Some trials may lack flags or failed tests; `diagnosis_problem` in their JSON "
                   "says what could not be read"},
     {no_metric, "Trials that lack the metric count as 0"},
     {no_cost, "The cost of some trials is unknown, so totals are too low"},
-    {unmetered, "Some replies broke off or gave no usage, so cost and tokens may be too low"},
+    {unmetered,
+     "Some model responses were cut off or reported no usage, so cost and tokens may be too low"},
 };
 
 static void warn_of_arms(struct bf_report *report)
@@ -287,23 +288,6 @@ static void warn_of_arms(struct bf_report *report)
     }
 }
 
-static void warn_of_size(struct bf_report *report)
-{
-    int64_t fewest = FEW_TASKS;
-    for (size_t i = 0; i < report->arm_count; i++)
-        if (report->arms[i].tasks > 0 && report->arms[i].tasks < fewest)
-            fewest = report->arms[i].tasks;
-    for (size_t i = 0; i < report->pair_count; i++)
-        if (report->pairs[i].differences.count > 0 && report->pairs[i].differences.count < fewest)
-            fewest = report->pairs[i].differences.count;
-    if (fewest == 1)
-        bf_strings_add(&report->warnings, "One task gives a score, but no interval.");
-    else if (fewest < FEW_TASKS)
-        bf_strings_addf(&report->warnings,
-                        "With only %lld tasks the intervals are rough; they need about %d.",
-                        (long long)fewest, FEW_TASKS);
-}
-
 void bf_report_warn(struct bf_report *report)
 {
     warn_of_different_tasks(report);
@@ -312,5 +296,4 @@ void bf_report_warn(struct bf_report *report)
     warn_of_engines(report);
     warn_of_runs(report);
     warn_of_arms(report);
-    warn_of_size(report);
 }

@@ -136,7 +136,7 @@ char *bf_say_counts(const cJSON *counts)
     BF_BUFFER text = {0};
     const cJSON *count;
     cJSON_ArrayForEach(count, counts)
-        bf_buffer_printf(&text, "%s%s %.0f", text.length > 0 ? ", " : "", count->string,
-                         count->valuedouble);
+        bf_buffer_printf(&text, "%s%.0f × %s", text.length > 0 ? ", " : "", count->valuedouble,
+                         count->string);
     return text.length > 0 ? bf_buffer_take(&text) : bf_strdup(unknown.text);
 }

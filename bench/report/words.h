@@ -26,5 +26,5 @@ struct bf_phrase bf_say_size(const struct bf_pair *pair);       /* 113 tasks × 
 
 /* "a, b, c and 5 more". The caller frees these two. */
 char *bf_say_some(const struct bf_strings *names);
-/* "exited 40, timeout 2", from an object of counts. */
+/* "40 × exited, 2 × timeout", from an object of counts. */
 char *bf_say_counts(const cJSON *counts);

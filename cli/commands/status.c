@@ -30,7 +30,7 @@ static void print_text(const cJSON *status, const struct bf_run_tally *tally)
     (void)putchar('\n');
     if (bf_json_text(status, "reason") != NULL) {
         BF_FREE char *why = bf_stop_words(status);
-        print_note(bf_same(state, "running") ? "It is stopping" : "It stopped", why);
+        print_note(bf_same(state, "running") ? "The run is stopping" : "The run stopped", why);
     }
     const cJSON *notice;
     cJSON_ArrayForEach(notice, bf_json_get(status, "notices")) {
@@ -71,7 +71,7 @@ const struct bf_command bf_command_status = {
     .name = "status",
     .topic = BF_TOPIC_RUNS,
     .usage = "RUN",
-    .summary = "show how far a run is, and what it is waiting for",
+    .summary = "show a run's progress, and what it is waiting for",
     .examples = "boxfleet status nightly",
     .min_words = 1,
     .max_words = 1,

@@ -87,17 +87,17 @@ static int print_tables(struct bf_client *client, const cJSON *status, struct cl
 static void tell_errors(const struct closing *closing, const char *run)
 {
     BF_FREE char *cure = closing->can_retry
-                             ? bf_format("; `boxfleet resume %s --errors` tries again", run)
+                             ? bf_format("; `boxfleet resume %s --errors` retries such trials", run)
                              : bf_strdup("");
     bf_log(BF_INFO, "%zu trial%s ended in an error: see `boxfleet logs %s`%s.", closing->errors,
            bf_plural(closing->errors), closing->first_error, cure);
     if (closing->first_detail != NULL)
-        bf_log(BF_INFO, "The first: %s", closing->first_detail);
+        bf_log(BF_INFO, "The first error: %s", closing->first_detail);
     if (closing->final_errors > 0)
         bf_log(BF_INFO,
-               "`resume --errors` passes over %zu of them, since an agent can cause too_large and "
-               "a shared verifier's no_reward or bad_reward. If the task is at fault, mend it and "
-               "start a new run.",
+               "`resume --errors` skips %zu of them, because the agent may have caused the error "
+               "(too_large, or no_reward or bad_reward from a verifier that shares the agent's "
+               "box). If the task caused it, fix the task and start a new run.",
                closing->final_errors);
 }
 
@@ -122,7 +122,8 @@ int bf_runs_close(struct bf_client *client, const char *run, bool json, struct b
                "The race is over. `boxfleet resume %s --no-race` runs every arm to the end.", run);
     } else if (reason != NULL) {
         BF_FREE char *why = bf_stop_words(status);
-        bf_log(BF_INFO, "The run stopped %s\n%zu trial%s left; `boxfleet resume %s%s` goes on.",
+        bf_log(BF_INFO,
+               "The run stopped %s\n%zu trial%s left; `boxfleet resume %s%s` continues the run.",
                why, closing.cancelled, closing.cancelled == 1 ? " is" : "s are", run,
                bf_same(reason, "max_cost") ? " --max-cost USD" : "");
     }
@@ -135,7 +136,7 @@ int bf_runs_follow_or_detach(struct bf_client *client, const char *run, bool det
 {
     if (!detach)
         return bf_runs_follow(client, run, err) < 0 ? -1 : bf_runs_close(client, run, json, err);
-    bf_log(BF_INFO, "It runs in the background; `boxfleet wait %s` follows it.", run);
+    bf_log(BF_INFO, "The run continues in the background; `boxfleet wait %s` follows it.", run);
     if (!json) {
         (void)puts(run);
         return BF_EXIT_DONE;

@@ -64,8 +64,8 @@ static const char *host_reason(const struct bf_core *core, const struct host *ho
                                const struct job *job)
 {
     static const char *const misfits[] = {[TOO_SMALL] = "is too small",
-                                          [WRONG_LABELS] = "lacks a label",
-                                          [TOO_FEW_GPUS] = "lacks such GPUs",
+                                          [WRONG_LABELS] = "lacks a required label",
+                                          [TOO_FEW_GPUS] = "lacks the required GPUs",
                                           [NO_NETWORK] = "does not offer the open network"};
     const char *reason = misfits[bf_misfit(host, &job->kind->needs, job->kind->size)];
     if (reason == NULL)
@@ -119,12 +119,14 @@ static char *explain_hosts(const struct bf_core *core, const struct job *job)
             bf_buffer_printf(&others, " (%s)", host->closed);
     }
     if (unfit > HOSTS_NAMED)
-        bf_buffer_printf(&others, "; %zu more cannot take it", unfit - HOSTS_NAMED);
+        bf_buffer_printf(&others, "; %zu more hosts cannot run the job", unfit - HOSTS_NAMED);
     if (full > 0)
         explain_share(core, group_of(job)->user, &others);
     BF_FREE char *wanted = describe_needs(&job->kind->needs);
-    return bf_format("%s %s%s", full > 0 ? "waiting for room for" : "no host can now take", wanted,
-                     bf_buffer_text(&others));
+    return bf_format("%s %s%s",
+                     full > 0 ? "no host has free capacity for"
+                              : "no host can currently run a box with",
+                     wanted, bf_buffer_text(&others));
 }
 
 char *bf_core_why_waiting(const struct bf_core *core, const char *group)
@@ -136,7 +138,7 @@ char *bf_core_why_waiting(const struct bf_core *core, const char *group)
         bf_job_queue_first(BF_OWNER(bf_heap_first(&found->ready), struct job_queue, node));
     if (found->state == BF_GROUP_CANCELLED ||
         (found->state == BF_GROUP_HELD && !job->kind->needs.after))
-        return bf_format("it is %s (%s)", bf_group_state_names[found->state],
+        return bf_format("new jobs are %s (%s)", bf_group_state_names[found->state],
                          found->reason != NULL ? found->reason : "no reason was given");
     char *cap = explain_caps(found->user, job);
     if (cap != NULL)
@@ -145,8 +147,8 @@ char *bf_core_why_waiting(const struct bf_core *core, const char *group)
     if (meter == NULL)
         return explain_hosts(core, job);
     if (meter->kind == BF_METER_SLOTS)
-        return bf_format("its limit of %g at once (%s) is reached", meter->limit, meter->name);
-    return bf_format("what is left of its $%.2f is kept for what is running", meter->limit);
+        return bf_format("the concurrency limit of %g (%s) is reached", meter->limit, meter->name);
+    return bf_format("the rest of the $%.2f cost cap is reserved for running jobs", meter->limit);
 }
 
 bool bf_core_view_job(const struct bf_core *core, const char *job, struct bf_job_view *view)

@@ -38,7 +38,7 @@ def test_arms_come_and_go_and_nothing_is_paid_for_twice(boxfleet):
     assert report["arms"][1]["cost_usd"] == pytest.approx(3 * REPLY_COST)
     assert report["pairs"][0]["side_by_side"] is False
     notes = " ".join(report["notes"])
-    assert "did not run side by side" in notes and "--drop-arm: b." in notes
+    assert "did not run at the same time" in notes and "--drop-arm: b." in notes
     assert boxfleet.json("report", "r", "--arm", "b")["arms"][0]["trials"] == 2
 
     for flags, message in [

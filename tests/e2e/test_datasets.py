@@ -292,7 +292,7 @@ def test_the_report_and_its_page_say_what_was_run(boxfleet, published, tmp_path)
     boxfleet("report", "r", "--html", "page.html")
     with pages.chromium() as browser, pages.open_page(browser, f"file://{tmp_path}/page.html") as p:
         p.get_by_text("Manifest", exact=True).click()
-        p.get_by_text("its digest as Harbor has it").click()
+        p.get_by_text("its Harbor digest").click()
         row = p.get_by_role("group", name="Sources of the tasks").locator("tbody tr").first
         assert digest in row.inner_text() and published.other_commit in row.inner_text()
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from support.pages import chromium, open_page
 
 STARVED = "did not pass after waiting for CPU on a busy host, which may have changed their outcome"
-FROZEN = "frozen for want of memory, which may have changed their outcome"
+FROZEN = "frozen because the host was low on memory, which may have changed their outcome"
 # Each is an arm of one trial, whose agent took 1,000 seconds and whose verifier 60.
 WARNED = {
     "agent-late": {"agent_end": "timeout", "cpu_wait_seconds": 51},

@@ -136,7 +136,7 @@ def test_a_large_artifact_arrives_and_one_past_the_limit_is_named(boxfleet):
         shown = boxfleet(*view, code=None)
         assert "weights.bin" in shown.stdout + shown.stderr, view
     said = boxfleet("resume", "r", "--errors", code=1).stderr
-    assert "passes over 1 of them" in said and "tries again" not in said
+    assert "skips 1 of them" in said and "retries such trials" not in said
     assert boxfleet.trials("r")["past", "oracle", 1]["jobs"] == past["jobs"]
 
 

@@ -152,7 +152,7 @@ def test_the_logs_show_why_a_health_check_failed(trials, module_boxfleet):
 
 def test_resume_runs_errors_again_but_none_that_an_agent_can_cause(trials, module_boxfleet):
     done = module_boxfleet("resume", "cases", "--errors", "--json", code=1)
-    assert "passes over 3 of them" in done.stderr and "tries again" in done.stderr
+    assert "skips 3 of them" in done.stderr and "retries such trials" in done.stderr
     after = json.loads(done.stdout)["trials"]
     again = {trial["task"] for trial in after if trial["jobs"] != trials[trial["task"]]["jobs"]}
     errors = {name for name, trial in trials.items() if trial["outcome"] == "error"}

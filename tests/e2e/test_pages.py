@@ -161,7 +161,7 @@ def test_the_live_pages_compare_runs(boxfleet, browser):
             page.get_by_label(f"Compare {run}").check()
         page.get_by_role("button", name="Compare 2 runs").click()
         expect(page.locator("h1")).to_contain_text("new beats old")
-        expect(page.locator(".verdict")).to_contain_text("did not run side by side")
+        expect(page.locator(".verdict")).to_contain_text("did not run at the same time")
         page.get_by_role("button", name="t0, new: 4 of 4 passed").click()
         expect(page.locator(".trial").first).to_contain_text("The patch is not in this import.")
         expect(page.get_by_label("Compare with")).to_contain_text("old, repeat 1 of monday")

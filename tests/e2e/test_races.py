@@ -60,7 +60,10 @@ def test_a_regrade_can_bring_a_beaten_arm_back(boxfleet):
         words += ["--harness", make_harness(boxfleet.folder, name, command)]
     boxfleet("run", *words)
     make_task(boxfleet.folder / "task", separate=True, verify=VERIFY.replace("-qx", "-qix"))
-    assert "The race stopped loud on results that have changed" in boxfleet("regrade", "r").stdout
+    assert (
+        "The race dropped loud based on results that have changed"
+        in boxfleet("regrade", "r").stdout
+    )
     boxfleet("resume", "r")
     report = boxfleet.json("report", "r")
     assert [arm["passes"] for arm in report["arms"]] == [14] * 3

@@ -95,7 +95,7 @@ def test_a_baseline_without_the_metric_passes_nothing(module_boxfleet):
     module_boxfleet("import", "keyed.jsonl", "--name", "keyed")
     import_rows(module_boxfleet, "plain", "arm,task,reward", [("a", "t", 1)])
     gate = ["report", "keyed", "--metric", "speed", "--baseline", "plain", "--fail-if-worse", 0]
-    assert "(baseline) has no number" in module_boxfleet(*gate, code=2).stderr
+    assert "(baseline) has no value" in module_boxfleet(*gate, code=2).stderr
 
 
 def test_a_csv_of_an_early_stop_is_still_judged_as_one(module_boxfleet):

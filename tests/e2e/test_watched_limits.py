@@ -78,4 +78,4 @@ def test_a_trial_says_how_it_was_held_and_the_report_warns_where_arms_differ(job
 
     assert not warnings("even", a=["watched", "enforced"], b=["enforced", "watched"])
     [warning] = warnings("uneven", a=["watched", "enforced"], b=["enforced", "enforced"])
-    assert "b (direct with enforced limits 2)" in warning
+    assert "b (2 × direct with enforced limits)" in warning

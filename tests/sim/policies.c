@@ -97,7 +97,7 @@ static void a_higher_priority_takes_all_that_frees_up(BF_UNUSED void **state)
     start();
     world_wait(world, 6000);
     assert_int_equal(count(low, BF_JOB_RUNNING), 0);
-    assert_waits_because(low, "waiting for room for 1 CPU and");
+    assert_waits_because(low, "no host has free capacity for 1 CPU and");
 }
 
 static void small_jobs_do_not_starve_a_large_one(BF_UNUSED void **state)
@@ -160,7 +160,7 @@ static void a_job_after_another_goes_first_even_in_a_held_group(BF_UNUSED void *
         add_job(world, group, 1, 1000)->after = &world->jobs[i];
     start();
     world_wait(world, 500);
-    assert_waits_because(group, "limit of 1 at once");
+    assert_waits_because(group, "concurrency limit of 1 (");
     while (world->jobs[1].boxes == NULL)
         world_wait(world, 100);
     assert_int_equal(world->jobs[5].status.state, BF_JOB_DONE);
@@ -179,7 +179,7 @@ static void a_job_for_an_absent_host_holds_up_no_other(BF_UNUSED void **state)
     start();
     world_wait(world, 10000);
     assert_int_equal(count(group, BF_JOB_DONE), 4);
-    assert_waits_because(group, "special=yes; h0 lacks a label");
+    assert_waits_because(group, "special=yes; h0 lacks a required label");
 
     struct bf_err err;
     struct bf_job_needs needs = {.cpus = 1, .memory_bytes = 64 * BF_GIB};

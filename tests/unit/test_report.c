@@ -128,7 +128,9 @@ static void undecided_says_what_could_have_been_detected(BF_UNUSED void **state)
     BF_REPORT *none_differs = REPORT({.trials = "pp", .tasks = 40, .times = 40});
     assert_contains(none_differs->headline, "A gap of 19.0 points could");
     BF_REPORT *five = REPORT({.trials = "pf pf pf pf pf pf pf pf pf pp", .tasks = 5});
-    assert_contains(five->headline, "could not have detected any gap");
+    assert_contains(five->headline, "A verdict needs at least 6 tasks");
+    BF_REPORT *six = REPORT({.trials = "pf pf pf pf pf pp", .tasks = 6});
+    assert_contains(six->headline, "only 5 tasks, and a verdict needs at least 6. A gap of 96.3");
     /* The betting test needs nine wins. */
     BF_REPORT *eight_pairs = REPORT(
         {.trials = "pf pf pf pp", .tasks = 8, .times = 2, .settings.stop_when_decided = true});
@@ -167,7 +169,8 @@ static void thin_runs_give_honest_reports(BF_UNUSED void **state)
     assert_says(nothing, "No verdict");
     assert_true(isnan(nothing->arms[0].score.value) && bf_report_needs_a_look(nothing));
     BF_REPORT *one_task = REPORT({.trials = "pf", .tasks = 1, .times = 50});
-    assert_says(one_task, "One task says nothing about others");
+    assert_says(one_task,
+                "on 1 task × 50 repeats, at 0.6 times the cost. A verdict needs at least 6 tasks.");
     BF_REPORT *all_pass = REPORT({.trials = "pp", .tasks = 10, .times = 10});
     assert_says(all_pass, "score the same (95%: -30.8 to 30.8)");
     BF_REPORT *all_errors = REPORT({.trials = "pe", .tasks = 10, .times = 10});
@@ -175,6 +178,21 @@ static void thin_runs_give_honest_reports(BF_UNUSED void **state)
     BF_REPORT *unequal = REPORT({.trials = "pf pf ff", .tasks = 2});
     assert_says(unequal, "2 tasks × 1 to 2 repeats");
     assert_near(unequal->arms[0].score.value, 0.75, 1e-12);
+}
+
+static void a_small_run_is_told_so_once(BF_UNUSED void **state)
+{
+    BF_REPORT *three_arms = REPORT({.name = "one", .trials = "pf pe", .tasks = 2, .b.kit = "k1"},
+                                   {.name = "two", .trials = "pf pp", .tasks = 2, .b.kit = "k2"});
+    BF_FREE char *text = printed(three_arms);
+    assert_contains(three_arms->headline, "A verdict needs at least 6 tasks");
+    assert_null(strstr(strstr(text, "Undecided") + 1, "Undecided"));
+    assert_null(strstr(text, "intervals are approximate"));
+    assert_contains(text, "Warning: Trials ended in error");
+
+    BF_REPORT *decided = REPORT({.trials = "pf", .tasks = 12, .times = 12});
+    assert_int_equal(decided->warnings.count, 0);
+    assert_says(decided, "Note: With only 12 tasks, the intervals are approximate.");
 }
 
 static void an_early_stop_speaks_of_these_tasks_only(BF_UNUSED void **state)
@@ -259,11 +277,11 @@ static void troubled(struct bf_trial *trial)
 static void circumstances_are_warned_of_where_they_could_matter(BF_UNUSED void **state)
 {
     BF_REPORT *report = REPORT({.trials = "pf pf pp", .tasks = 3, .change = troubled});
-    assert_says(report, "suit each other: b.");
+    assert_says(report, "are compatible: b.");
     assert_says(report, "boxes of some trials: b (1 trial).");
     assert_says(report, "busy host, which may have changed their outcome: b (1 trial).");
     assert_says(report, "memory, which may have changed their outcome: b (2 trials).");
-    assert_says(report, "3 ($1.50)  timeout 3");
+    assert_says(report, "3 ($1.50)  3 × timeout");
 }
 
 static void with_rewards(struct bf_trial *trial)
@@ -325,7 +343,7 @@ static void a_plan_splits_the_pilots_variance(BF_UNUSED void **state)
 
     BF_REPORT *alike = REPORT({.trials = "pf", .tasks = 4, .times = 8});
     assert_null(bf_plan_new(alike, &(struct bf_plan_request){.gap = 0.1}, &err));
-    assert_contains(err.msg, "no spread");
+    assert_contains(err.msg, "no variance");
 }
 
 static struct bf_flag peeked = {"future_commits", 2, "git show later"};
@@ -366,7 +384,8 @@ static void the_verdict_is_given_again_without_suspected_cheating(BF_UNUSED void
     assert_false(bf_json_flag(cheating, "winner_changes"));
     assert_near(bf_json_number(bf_json_get(cheating, "arms")->child, "score", 0), 0.5, 1e-12);
     assert_null(strstr(bf_report_verdict(kept), "cheating"));
-    assert_says(kept, "10 trials that scored. With that counted as failure: a beats b by 50.0");
+    assert_says(kept, "10 trials that earned a reward. With suspected cheating counted as failure: "
+                      "a beats b by 50.0");
 
     BF_REPORT *early = REPORT({.trials = "pf",
                                .tasks = 20,
@@ -406,8 +425,8 @@ static void the_report_says_how_the_arms_differ(BF_UNUSED void **state)
     BF_REPORT *report =
         REPORT({.trials = "pf pf pp pf", .tasks = 1, .b.model = "x/y", .change = diagnose});
     assert_says(report, "b    x/y    low        30           90k");
-    assert_says(report, "a takes 10.0 turns a trial, and b takes 30.0.");
-    assert_says(report, "b fails as timeout in 2 of 4 trials, and a in 0 of 4.");
+    assert_says(report, "a takes 10.0 turns per trial, and b takes 30.0.");
+    assert_says(report, "b fails with timeout in 2 of 4 trials, and a in 0 of 4.");
     assert_says(report, "t0    b 2/3       a 0/4        common");
     assert_int_equal(report->separating_test_count, 1);
 
@@ -449,6 +468,7 @@ int main(void)
         cmocka_unit_test(errors_count_as_failures_but_name_no_winner),
         cmocka_unit_test(only_the_finished_prefix_is_scored),
         cmocka_unit_test(thin_runs_give_honest_reports),
+        cmocka_unit_test(a_small_run_is_told_so_once),
         cmocka_unit_test(an_early_stop_speaks_of_these_tasks_only),
         cmocka_unit_test(arms_pool_only_where_they_match),
         cmocka_unit_test(groups_share_one_correction),

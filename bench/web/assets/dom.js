@@ -143,7 +143,7 @@ const say = {
   ),
   counts: (counts) =>
     Object.entries(counts)
-      .map(([name, count]) => `${name} ${say.whole(count)}`)
+      .map(([name, count]) => `${say.whole(count)} × ${name}`)
       .join(", ") || DASH,
 };
 

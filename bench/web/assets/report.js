@@ -6,23 +6,23 @@ const FEW_PAIRS = 6;
 const METHOD = [
   [
     "Scores",
-    "A score is the mean over tasks of the share of each task's trials that passed. The task is the unit, so its 95% interval is Student's t over tasks, or a wider one near 0% and 100%, and repeats cannot make it look surer than it is.",
+    "A score is the mean over tasks of the share of each task's trials that passed. The 95% interval is Student's t interval over tasks, widened near 0% and 100%. Because the unit is the task, repeats cannot make a score look more certain than it is.",
   ],
   [
     "Differences",
-    "Two arms are compared task by task, on the tasks that both ran. p has Holm's correction for the number of pairs; intervals are not adjusted. Undecided does not mean equal.",
+    "Two arms are compared task by task, on the tasks that both ran. The p-values have Holm's correction for the number of pairs; the intervals are not adjusted. Undecided does not mean equal.",
   ],
   [
     "Errors",
-    "A trial that the infrastructure spoiled counts as a failure. A winner is named only if it also wins with such trials left out.",
+    "A trial that ended in an error counts as a failure. A winner is named only if it also wins with such trials left out.",
   ],
   [
     "Unfinished runs",
-    "Trials start in a seeded order, with the arms side by side. Only the unbroken finished part of that order is scored, and a cancelled trial is never a failure.",
+    "Trials start in a seeded random order that interleaves the arms. Scoring stops at the first unfinished trial in that order, so that faster arms are not favoured. A cancelled trial never counts as a failure.",
   ],
   [
     "Stopping early",
-    "A race, or a run that may stop once decided, is judged by a betting test that can be read at any time. It speaks of these tasks only.",
+    "A race, or a run that may stop once decided, uses a sequential (betting) test that stays valid whenever the run stops. Its verdict applies only to these tasks.",
   ],
 ];
 
@@ -103,11 +103,11 @@ function endingsSection(arms) {
       ["Passed", (arm) => `${say.whole(arm.passes)}/${say.whole(arm.trials)}`, "number"],
       [`pass@${k}`, (arm) => (k > 1 ? say.percent(arm.pass_at[k]) : null), "number"],
       [`pass^${k}`, (arm) => (k > 1 ? say.percent(arm.pass_hat[k]) : null), "number"],
-      ["Cost a pass", (arm) => say.dollars(arm.cost_per_pass_usd), "number"],
+      ["Cost per pass", (arm) => say.dollars(arm.cost_per_pass_usd), "number"],
       ["Mean time", (arm) => say.seconds(arm.mean_agent_seconds), "number"],
       ["Tokens in", (arm) => perTrial(arm, "input"), "number"],
       ["Tokens out", (arm) => perTrial(arm, "output"), "number"],
-      ["Agent ended", (arm) => say.counts(arm.agent_ends)],
+      ["How agents ended", (arm) => say.counts(arm.agent_ends)],
       ["Errors", (arm) => say.counts(arm.error_reasons)],
       [
         "Discarded attempts",
@@ -153,7 +153,7 @@ function manifestBlock(manifest) {
       ["Hash", (arm) => short(arm.hash)],
     ]),
     ...(published.length > 0
-      ? [fold("Each task's source, and its digest as Harbor has it", () => originTable(published))]
+      ? [fold("Each task's source, and its Harbor digest", () => originTable(published))]
       : []),
     fold("Settings, task hashes and limits, as JSON", () =>
       textBlock("Manifest", JSON.stringify(manifest, null, 2)),

@@ -2,13 +2,17 @@
 "use strict";
 
 const STOP_REASONS = {
-  user: "stopped by a person",
-  max_cost: "its cap on cost was reached",
-  decided: "the answer is known",
-  provider_refused: "the provider refused",
+  user: "a user stopped the run",
+  max_cost: "the run reached its cost cap",
+  decided: "the verdict is decided",
+  provider_refused: "the model provider rejected the run's requests",
   errors: "an arm's first trials all ended in error",
-  interrupted: "its scheduler was restarted",
+  interrupted: "the run was interrupted",
 };
+
+// With no trial queued, the job that waits belongs to a running trial, such as its verifier.
+const waitingLabel = (queued) =>
+  queued > 0 ? `${say.count(queued, "trial")} waiting: ` : "Waiting: ";
 
 function stateBadge(run) {
   if (run.state === "running") return outcomeBadge("running", run.reason ? "stopping" : "running");
@@ -67,7 +71,7 @@ function runCard(run, heading) {
     ]),
     reason && h("p.why", h("b", "Stopped: "), reason),
     (run.notices ?? []).map((notice) => h("p.why", notice.text)),
-    run.waiting && h("p.why", h("b", `${say.count(queued, "trial")} waiting: `), run.waiting),
+    run.waiting && h("p.why", h("b", waitingLabel(queued)), run.waiting),
   );
 }
 
