@@ -1,4 +1,4 @@
-# The real attempt on a simulated host; docs/workers.md says what it checks.
+# The real attempt on a simulated host; docs/scheduling.md says what it checks.
 add_library(sim_host OBJECT world.c box.c sidecars.c worker.c checks.c histories.c)
 target_link_libraries(sim_host PUBLIC bf_worker bf_scheduler)
 
