@@ -3,9 +3,9 @@ info:
   title: boxfleet
   version: "1"
   description: >-
-    The scheduler's API; docs/api.md is the guide to it. In a request, a key that is missing or
-    null has its default. Every call but adding a user, replacing a token, and making a box or running a command
-    without an Idempotency-Key, is safe to send again.
+    The scheduler's API; docs/api.md is the guide to it. In a request, a missing or null member has
+    its default. Calls are safe to retry, except for adding a user, replacing a token, and creating
+    a box or running a command without an Idempotency-Key.
   license: {name: Apache-2.0, identifier: Apache-2.0}
 servers:
   - url: http://127.0.0.1:7878
@@ -14,9 +14,9 @@ security:
 tags:
   - {name: scheduler, description: Running a fleet.}
   - {name: jobs, description: "Generic jobs: an image, inputs, steps and outputs."}
-  - {name: blobs, description: Folders as they travel.}
+  - {name: blobs, description: "Compressed tarballs, named by their hash."}
   - {name: boxes, description: Live boxes.}
-  - {name: runs, description: Tasks under harnesses.}
+  - {name: runs, description: Runs of harnesses on tasks.}
   - {name: pages, description: What `boxfleet ui` shows. Not for scripts.}
   - {name: workers, description: These need the worker's token.}
 
@@ -29,7 +29,7 @@ paths:
       security: []
       responses:
         "200":
-          description: It is.
+          description: The scheduler is up.
           content:
             application/json:
               schema: {type: object, properties: {status: {const: ok}}}
@@ -37,10 +37,10 @@ paths:
     get:
       tags: [scheduler]
       operationId: metrics
-      summary: Figures for Prometheus; either token
+      summary: Prometheus metrics; any token works
       responses:
         "200":
-          description: The text format.
+          description: Prometheus's text format.
           content:
             text/plain:
               schema: {type: string}
@@ -53,7 +53,7 @@ paths:
       summary: Versions
       responses:
         "200":
-          description: The scheduler's.
+          description: The scheduler's versions.
           content:
             application/json:
               schema: {$ref: "#/components/schemas/Info"}
@@ -66,7 +66,7 @@ paths:
       summary: The hosts, with their budgets and use
       responses:
         "200":
-          description: All that have ever joined.
+          description: The known hosts, including lost ones.
           content:
             application/json:
               schema:
@@ -103,7 +103,7 @@ paths:
     get:
       tags: [scheduler]
       operationId: backup
-      summary: One moment's copy of the database
+      summary: A consistent snapshot of the database
       responses:
         "200":
           description: An SQLite file.
@@ -150,7 +150,7 @@ paths:
       summary: The users that have a token
       responses:
         "200":
-          description: By name.
+          description: Sorted by name.
           content:
             application/json:
               schema:
@@ -207,7 +207,7 @@ paths:
       summary: What each user has used, in removed runs too
       responses:
         "200":
-          description: By name, with the administrator.
+          description: Sorted by name. Includes the administrator.
           content:
             application/json:
               schema:
@@ -220,10 +220,10 @@ paths:
     post:
       tags: [jobs]
       operationId: submit
-      summary: Make a group, or add to one
+      summary: Create a group, or add jobs to one
       description: >-
-        All of it is stored, or none. A job whose id is known is passed over, so a submission that
-        is sent twice runs once. The blobs that it names must be there. At most 64 MiB.
+        The submission is atomic. A job whose id is already known is ignored, so it is safe to send
+        a submission twice. Upload its blobs first. The body is limited to 64 MiB.
       requestBody:
         required: true
         content:
@@ -259,7 +259,7 @@ paths:
     get:
       tags: [jobs]
       operationId: getGroup
-      summary: A group, now or once it has no more to do
+      summary: Get a group, optionally waiting for its jobs to finish
       parameters:
         - $ref: "#/components/parameters/wait"
       responses:
@@ -273,7 +273,7 @@ paths:
     delete:
       tags: [jobs]
       operationId: removeGroup
-      summary: Forget a group that has no more to do
+      summary: Delete a group that has no work left
       responses:
         "200": {$ref: "#/components/responses/Done"}
         4XX: {$ref: "#/components/responses/Refused"}
@@ -284,7 +284,7 @@ paths:
     post:
       tags: [jobs]
       operationId: holdGroup
-      summary: Start no more of its jobs
+      summary: Stop starting the group's jobs
       responses:
         "200": {$ref: "#/components/responses/Done"}
         4XX: {$ref: "#/components/responses/Refused"}
@@ -295,7 +295,7 @@ paths:
     post:
       tags: [jobs]
       operationId: cancelGroup
-      summary: Also stop those that run; they wait again
+      summary: Hold the group, and stop and requeue its running jobs
       responses:
         "200": {$ref: "#/components/responses/Done"}
         4XX: {$ref: "#/components/responses/Refused"}
@@ -306,7 +306,7 @@ paths:
     post:
       tags: [jobs]
       operationId: releaseGroup
-      summary: Let its jobs start again
+      summary: Let the group's jobs start again
       responses:
         "200": {$ref: "#/components/responses/Done"}
         4XX: {$ref: "#/components/responses/Refused"}
@@ -358,7 +358,7 @@ paths:
     get:
       tags: [jobs]
       operationId: getJob
-      summary: A job, now or once it has finished
+      summary: Get a job, optionally waiting for it to finish
       parameters:
         - $ref: "#/components/parameters/wait"
       responses:
@@ -375,12 +375,14 @@ paths:
     get:
       tags: [jobs]
       operationId: getJobTrajectory
-      summary: What a job's box and its model have said, if its route records
+      summary: A job's trajectory, if its model route has `records`
       parameters:
         - {name: token_ids, in: query, schema: {type: boolean}}
       responses:
         "200":
-          description: An ATIF document, with `extra.running` while more may come. Without one the answer is 404, and says why.
+          description: >-
+            An ATIF document, with `extra.running` until it is complete. If there is none, a 404
+            gives the reason.
           content:
             application/json:
               schema: {type: object, required: [steps]}
@@ -392,7 +394,7 @@ paths:
     post:
       tags: [jobs]
       operationId: cancelJob
-      summary: Cancel a job for good
+      summary: Cancel a job permanently
       responses:
         "200": {$ref: "#/components/responses/Done"}
         4XX: {$ref: "#/components/responses/Refused"}
@@ -440,7 +442,7 @@ paths:
     post:
       tags: [blobs]
       operationId: findMissing
-      summary: Which of these blobs the scheduler lacks; either token
+      summary: Which of these blobs the scheduler lacks; client or worker token
       requestBody:
         required: true
         content:
@@ -448,7 +450,7 @@ paths:
             schema: {$ref: "#/components/schemas/BlobNames"}
       responses:
         "200":
-          description: Each once.
+          description: The missing blobs, without duplicates.
           content:
             application/json:
               schema:
@@ -464,24 +466,24 @@ paths:
     get:
       tags: [blobs]
       operationId: getBlob
-      summary: A blob; either token
+      summary: Download a blob; client or worker token
       description: >-
-        With "Range: bytes=N-" it goes on from byte N.
+        To resume a download from byte N, send "Range: bytes=N-".
       responses:
         "200":
-          description: All of it.
+          description: The whole blob.
           content:
             application/zstd:
               schema: {type: string, format: binary}
         "206":
-          description: The rest of it.
+          description: The blob from byte N.
           content: {application/zstd: {schema: {type: string, format: binary}}}
         4XX: {$ref: "#/components/responses/Refused"}
         5XX: {$ref: "#/components/responses/Failed"}
     put:
       tags: [blobs]
       operationId: putBlob
-      summary: Store a blob; either token
+      summary: Upload a blob; client or worker token
       description: >-
         The body is a zstd-compressed tar, and the name is the SHA-256 of that tar. It is checked,
         and on disk when this returns. At most 256 GiB.
@@ -489,7 +491,7 @@ paths:
         - name: upload
           in: query
           schema: {$ref: "#/components/schemas/Id"}
-          description: A name under which what has arrived is kept for a day, if the call breaks.
+          description: An id that makes the upload resumable. A partial upload is kept for a day.
         - name: offset
           in: query
           schema: {type: integer, minimum: 0}
@@ -510,10 +512,10 @@ paths:
     get:
       tags: [blobs]
       operationId: getUpload
-      summary: How much of an upload has arrived; either token
+      summary: How much of an upload has arrived; client or worker token
       responses:
         "200":
-          description: 0 for one that is not known.
+          description: The number of bytes, which is 0 for an unknown upload.
           content:
             application/json:
               schema: {type: object, required: [bytes], properties: {bytes: {type: integer}}}
@@ -525,8 +527,8 @@ paths:
       operationId: createBox
       summary: Make a live box, and answer once it is ready
       description: >-
-        With an Idempotency-Key that was used before, it gives that box. Without one, a box whose
-        client leaves before it is ready is cancelled.
+        Repeating an Idempotency-Key returns the same box. Without that header, the box is cancelled
+        if the client disconnects before it is ready.
       parameters:
         - $ref: "#/components/parameters/key"
       requestBody:
@@ -588,8 +590,9 @@ paths:
       operationId: exec
       summary: Run a command
       description: >-
-        With an Idempotency-Key the command runs once, and outlives the call. Without one it is
-        killed when the call ends. Past 64 MiB of output it is killed, and marked as truncated.
+        With an Idempotency-Key, the command runs once and continues if the client disconnects.
+        Without one, a disconnect kills it. After 64 MiB of output, it is killed and marked as
+        truncated.
       parameters:
         - $ref: "#/components/parameters/key"
       requestBody:
@@ -599,7 +602,9 @@ paths:
             schema: {$ref: "#/components/schemas/Exec"}
       responses:
         "200":
-          description: Its result. With "stream", a line of JSON for each piece of output, then its end.
+          description: >-
+            The result. With "stream", one JSON line for each piece of output, then one for the
+            exit.
           content:
             application/json:
               schema: {$ref: "#/components/schemas/ExecResult"}
@@ -700,12 +705,12 @@ paths:
       tags: [boxes]
       operationId: verifyBox
       summary: Run the verifier of the box's task
-      description: Where a trial would be an error, the answer is 422 no_verdict.
+      description: If the outcome would be `error`, the response is 422 no_verdict.
       parameters:
         - $ref: "#/components/parameters/key"
       responses:
         "200":
-          description: How it came out.
+          description: The outcome and reward.
           content:
             application/json:
               schema: {$ref: "#/components/schemas/Verdict"}
@@ -759,7 +764,7 @@ paths:
     delete:
       tags: [boxes]
       operationId: deleteSnapshot
-      summary: Delete a snapshot; its forks go on
+      summary: Delete a snapshot; its forks keep running
       responses:
         "200": {$ref: "#/components/responses/Done"}
         4XX: {$ref: "#/components/responses/Refused"}
@@ -770,7 +775,7 @@ paths:
     post:
       tags: [boxes]
       operationId: pauseBox
-      summary: Stop its processes and deadlines, and free its CPUs
+      summary: Pause a box's processes and timeouts, and free its CPUs
       responses:
         "200":
           description: The box.
@@ -785,7 +790,7 @@ paths:
     post:
       tags: [boxes]
       operationId: resumeBox
-      summary: Let a paused box go on
+      summary: Resume a paused box
       responses:
         "200":
           description: The box.
@@ -800,7 +805,7 @@ paths:
     post:
       tags: [boxes]
       operationId: keepBox
-      summary: Start its time to live anew, as any call on it does
+      summary: Reset a box's time to live, as any call on the box does
       responses:
         "200":
           description: The box.
@@ -818,7 +823,7 @@ paths:
       summary: What has changed in its working directory
       responses:
         "200":
-          description: As git apply takes it.
+          description: A patch for `git apply`.
           content:
             text/x-diff:
               schema: {type: string}
@@ -882,7 +887,7 @@ paths:
     get:
       tags: [runs]
       operationId: getRun
-      summary: A run's state, now or once it has changed
+      summary: Get a run's state, optionally waiting for a change
       parameters:
         - name: after
           in: query
@@ -900,7 +905,7 @@ paths:
     delete:
       tags: [runs]
       operationId: removeRun
-      summary: Forget a run that is not running
+      summary: Delete a run that is not running
       responses:
         "200": {$ref: "#/components/responses/Done"}
         4XX: {$ref: "#/components/responses/Refused"}
@@ -922,7 +927,7 @@ paths:
     post:
       tags: [runs]
       operationId: cancelRun
-      summary: Also stop those that run
+      summary: Hold the run, and stop its running trials
       responses:
         "200": {$ref: "#/components/responses/Done"}
         4XX: {$ref: "#/components/responses/Refused"}
@@ -933,7 +938,7 @@ paths:
     post:
       tags: [runs]
       operationId: resumeRun
-      summary: Go on with a run, or make it larger
+      summary: Resume or extend a run
       requestBody:
         content:
           application/json:
@@ -952,7 +957,7 @@ paths:
     post:
       tags: [runs]
       operationId: regradeRun
-      summary: Judge the stored work again
+      summary: Run the verifiers again on the stored work
       requestBody:
         required: true
         content:
@@ -972,7 +977,7 @@ paths:
     get:
       tags: [runs]
       operationId: getManifest
-      summary: All that was asked for
+      summary: The run's tasks, arms and settings
       responses:
         "200":
           description: The manifest.
@@ -1005,7 +1010,7 @@ paths:
     get:
       tags: [runs]
       operationId: listTrials
-      summary: The trials, in the drawn order
+      summary: The trials, in the run's random order
       parameters:
         - $ref: "#/components/parameters/after"
         - name: task
@@ -1051,13 +1056,15 @@ paths:
     get:
       tags: [runs]
       operationId: getTrialTrajectory
-      summary: What a trial's agent and its model have said
+      summary: A trial's trajectory
       parameters:
         - {name: step, in: query, description: only this step of its task, schema: {type: string}}
         - {name: token_ids, in: query, schema: {type: boolean}}
       responses:
         "200":
-          description: An ATIF document, with `extra.running` while more may come. Without one the answer is 404, and says why.
+          description: >-
+            An ATIF document, with `extra.running` until it is complete. If there is none, a 404
+            gives the reason.
           content:
             application/json:
               schema: {type: object, required: [steps]}
@@ -1070,7 +1077,7 @@ paths:
       summary: What the list of runs shows
       responses:
         "200":
-          description: It changes with the pages.
+          description: The format may change in any release.
           content:
             application/json:
               schema: {type: object}
@@ -1085,7 +1092,7 @@ paths:
       summary: What a run's page shows
       responses:
         "200":
-          description: It changes with the pages.
+          description: The format may change in any release.
           content:
             application/json:
               schema: {type: object}
@@ -1100,7 +1107,7 @@ paths:
       summary: What a run's page shows of its manifest
       responses:
         "200":
-          description: It changes with the pages.
+          description: The format may change in any release.
           content:
             application/json:
               schema: {type: object}
@@ -1119,7 +1126,7 @@ paths:
           schema: {type: string}
       responses:
         "200":
-          description: It changes with the pages.
+          description: The format may change in any release.
           content:
             application/json:
               schema: {type: object}
@@ -1132,7 +1139,7 @@ paths:
       summary: The hosts' load over time
       responses:
         "200":
-          description: It changes with the pages.
+          description: The format may change in any release.
           content:
             application/json:
               schema: {type: object}
@@ -1152,7 +1159,7 @@ paths:
           description: The file's name in the blob.
       responses:
         "200":
-          description: It changes with the pages.
+          description: The format may change in any release.
           content:
             application/json:
               schema: {type: object}
@@ -1162,7 +1169,7 @@ paths:
     post:
       tags: [workers]
       operationId: sync
-      summary: Reports up and orders down, as a long poll
+      summary: Send reports and receive orders, as a long poll
       description: >-
         proto/sync.h has the rules.
       requestBody:
@@ -1184,7 +1191,7 @@ paths:
     post:
       tags: [workers]
       operationId: dial
-      summary: Dial in for the client that waits for this stream
+      summary: Connect to the client that is waiting for this stream
       responses:
         "101": {description: The connection is now a stream of frames.}
         4XX: {$ref: "#/components/responses/Refused"}
@@ -1244,7 +1251,7 @@ components:
       name: wait
       in: query
       schema: {type: integer, minimum: 0, maximum: 60}
-      description: The seconds to wait, at most.
+      description: The maximum number of seconds to wait.
     after:
       name: after
       in: query
@@ -1254,7 +1261,7 @@ components:
       name: limit
       in: query
       schema: {type: integer, minimum: 0, maximum: 100000}
-      description: At most so many; 0 or none for 1000.
+      description: The maximum number to return. The default, or 0, means 1000.
     key:
       name: Idempotency-Key
       in: header
@@ -1265,7 +1272,7 @@ components:
       in: query
       required: true
       schema: {type: string, minLength: 1}
-      description: Absolute, or from the working directory.
+      description: Absolute, or relative to the working directory.
     archive:
       name: archive
       in: query
@@ -1283,7 +1290,7 @@ components:
         host_lost; 413 too_large; 416 bad_range; 422 cannot_start, no_program or no_verdict.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Failed:
-      description: 503 unavailable (send it again); 507 disk_full; 500 failed or internal.
+      description: 503 unavailable (retry it); 507 disk_full; 500 failed or internal.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
 
   schemas:
@@ -1307,8 +1314,8 @@ components:
       required: [version, api, sync_protocol, local]
       properties:
         version: {type: string}
-        api: {type: integer, description: Raised when old clients could not follow.}
-        sync_protocol: {type: integer, description: The same for workers.}
+        api: {type: integer, description: Increases with each incompatible change to the API.}
+        sync_protocol: {type: integer, description: The version of the workers' protocol.}
         local: {type: boolean}
         user: {type: string, description: Whose token this is.}
     User:
@@ -1316,7 +1323,7 @@ components:
       properties:
         name: {type: string, pattern: "^[a-z][a-z0-9.-]{0,31}$"}
         read_only: {type: boolean}
-        max_boxes: {type: integer, minimum: 0, description: At once; 0 for no cap.}
+        max_boxes: {type: integer, minimum: 0, description: Concurrent boxes; 0 for no cap.}
         max_stored_bytes: {type: integer, minimum: 0, description: 0 for no cap.}
     Usage:
       allOf: [{$ref: "#/components/schemas/User"}]
@@ -1447,13 +1454,15 @@ components:
         env:
           type: array
           items: {type: string}
-          description: Only when it is made. The names of the box's variables, which it lacks.
+          description: >-
+            Only in the response that creates it. The names of the box's environment variables,
+            which a snapshot omits.
     NewBox:
       type: object
       anyOf: [{required: [image]}, {required: [snapshot]}, {required: [task]}]
       additionalProperties: false
       properties:
-        snapshot: {type: string, description: Keys that are left out are as for its box.}
+        snapshot: {type: string, description: A snapshot to fork. Omitted members default to those of the original box.}
         task:
           type: object
           description: >-
@@ -1474,7 +1483,7 @@ components:
           exclusiveMinimum: 0
           maximum: 604800
           default: 600
-          description: It ends after so long with no call on it.
+          description: The box ends after this many seconds without a call.
         project: {type: [string, "null"], description: A blob; the box gets a copy as /work.}
         dir: {type: [string, "null"], description: The working directory.}
         user: {type: [string, "null"]}
@@ -1573,7 +1582,7 @@ components:
       additionalProperties: false
       properties:
         group: {$ref: "#/components/schemas/Name"}
-        shared: {type: [boolean, "null"], description: "of a new group: all users may read it"}
+        shared: {type: [boolean, "null"], description: "for a new group: let all users read it"}
         kind:
           type: [string, "null"]
           description: "the client's word for the group, such as \"run\" or \"box\""
@@ -1581,28 +1590,28 @@ components:
         priority:
           type: [integer, "null"]
           description: "among its owner's groups, higher goes first"
-        document: {description: "the client's; stored, never read; replaces the last one if given"}
+        document: {description: "the client's own data, which is only stored; replaces the previous document"}
         blobs:
           type: [array, "null"]
           items: {type: string}
-          description: "kept as long as the group, like the templates' and outputs'"
+          description: "extra blobs to keep for as long as the group exists"
         secrets:
           $ref: "#/components/schemas/Map"
           description: "name -> value; kept outside the database while the group has work to do"
         reopen: {type: [boolean, "null"], description: "release the group too"}
         uncancel:
           type: [boolean, "null"]
-          description: "a cancelled group becomes held, with its reason, so `after` jobs may run"
+          description: "change a cancelled group to held, keeping its reason, so that `after` jobs can run"
         meters:
           type: [array, "null"]
           items: {$ref: "#/components/schemas/Meter"}
-          description: "added, or given a new limit"
+          description: "meters to add, or whose limit to change"
         templates: {type: [array, "null"], items: {$ref: "#/components/schemas/Template"}}
         jobs: {type: [array, "null"], items: {$ref: "#/components/schemas/Job"}}
         cancels:
           type: [array, "null"]
           items: {type: string}
-          description: "jobs of the group that are cancelled first, even if the rest then fails"
+          description: "jobs of the group to cancel first, even if the rest of the submission fails"
     Meter:
       type: [object, "null"]
       additionalProperties: false
@@ -1626,7 +1635,7 @@ components:
         image: {$ref: "#/components/schemas/Image"}
         base_image:
           $ref: "#/components/schemas/Image"
-          description: "optional: had first, when building `image` starts from it"
+          description: "optional: an image to fetch first, because the build of `image` starts from it"
         limits: {$ref: "#/components/schemas/Limits"}
         user:
           type: [string, "null"]
@@ -1641,13 +1650,13 @@ components:
         allow:
           type: [array, "null"]
           items: {type: string}
-          description: "as in Route: private hosts that the open network takes in"
+          description: "private hosts that the open network may also reach, written as in Route"
         mounts: {type: [array, "null"], items: {$ref: "#/components/schemas/Mount"}}
         routes: {type: [array, "null"], items: {$ref: "#/components/schemas/Route"}}
         steps: {type: [array, "null"], items: {$ref: "#/components/schemas/Step"}}
         program:
           $ref: "#/components/schemas/CommandLine"
-          description: "for `entrypoint`; with no command, one that sleeps"
+          description: "what `entrypoint` runs; the default command sleeps"
         no_health: {type: [boolean, "null"], description: "the image's HEALTHCHECK is not awaited"}
         services: {type: [array, "null"], maxItems: 32, items: {$ref: "#/components/schemas/Sidecar"}}
         aliases: {type: [array, "null"], items: {type: string}, description: "as in Sidecar"}
@@ -1664,14 +1673,16 @@ components:
         networks:
           type: [array, "null"]
           items: {type: string}
-          description: 'it reaches the services that share one; none means "default"'
+          description: "it can reach the services that share a network with it; the default is `default`"
         offline: {type: [boolean, "null"], description: "it never has the open network or a proxy"}
         extra_hosts: {$ref: "#/components/schemas/Map", description: "name -> IP address"}
         image: {$ref: "#/components/schemas/Image"}
         base_image: {$ref: "#/components/schemas/Image"}
         limits:
           $ref: "#/components/schemas/Limits"
-          description: "without cpus it has no quota, and without memory_bytes its worker's budget"
+          description: >-
+            without cpus, it has no CPU limit; without memory_bytes, its limit is the worker's
+            budget
         volumes: {type: [array, "null"], items: {$ref: "#/components/schemas/Volume"}}
         program:
           $ref: "#/components/schemas/CommandLine"
@@ -1690,12 +1701,14 @@ components:
             env: {$ref: "#/components/schemas/Map"}
             timeout_seconds: {type: [number, "null"]}
             retry: {$ref: "#/components/schemas/Retry"}
-        no_health: {type: [boolean, "null"], description: "not even the image's"}
+        no_health: {type: [boolean, "null"], description: "run no health check, not even the image's"}
         restart: {enum: ["no", on_failure, always, null]}
         max_restarts: {type: [integer, "null"], description: "0 for no limit"}
         standby:
           type: [boolean, "null"]
-          description: "it works only in steps of its own, so the box needs room for one such at a time"
+          description: >-
+            it is idle outside its own steps, so the box reserves capacity for only one standby
+            sidecar
     CommandLine:
       type: [object, "null"]
       additionalProperties: false
@@ -1729,7 +1742,7 @@ components:
       properties:
         name: {type: [string, "null"]}
         context: {type: [string, "null"], description: "blob: a build context"}
-        build: {type: [boolean, "null"], description: "build it even if its name could be had"}
+        build: {type: [boolean, "null"], description: "build it even if the named image is available"}
         dockerfile:
           type: [string, "null"]
           description: "its text, in place of the context's own Dockerfile"
@@ -1788,15 +1801,15 @@ components:
           description: "openai-chat, openai-responses or anthropic -> a base URL"
         model:
           type: [string, "null"]
-          description: "the only one allowed, as the provider names it"
+          description: "the only model allowed, as the provider names it"
         moved_secret:
           type: [string, "null"]
-          description: "that secret, while it is set, is JSON that takes the place of upstreams"
+          description: "the name of a secret which, if set, holds JSON that replaces upstreams"
         sampling: {description: "key -> number, set in each request"}
         key_secret: {type: [string, "null"], description: "null for a server that takes no key"}
         key_header:
           type: [string, "null"]
-          description: "the only header that has the key; null for the API's usual ones"
+          description: "the header that carries the API key; null for the API's usual headers"
         headers: {$ref: "#/components/schemas/Map"}
         secret_headers: {$ref: "#/components/schemas/Map"}
         judge_secret:
@@ -1810,7 +1823,7 @@ components:
           description: "for one attempt, whose step then ends as `budget`; 0 for no cap"
         max_requests:
           type: [integer, "null"]
-          description: "likewise; 0 for the gateway's default"
+          description: "the cap on one attempt's requests; 0 for the gateway's default"
         keep_bodies: {type: [boolean, "null"]}
         records: {type: [boolean, "null"]}
         token_ids: {type: [boolean, "null"]}
@@ -1818,9 +1831,9 @@ components:
         allow_types: {type: [array, "null"], items: {type: string}}
         cost_meter:
           type: [string, "null"]
-          description: "the group's meters that it draws on; each may be null"
-        requests_meter: {type: [string, "null"], description: "requests at once"}
-        rate_meter: {type: [string, "null"], description: "requests in a minute"}
+          description: "the name of the group's spend meter, or null"
+        requests_meter: {type: [string, "null"], description: "the name of the meter for concurrent requests, or null"}
+        rate_meter: {type: [string, "null"], description: "the name of the meter for requests per minute, or null"}
         allow:
           type: [array, "null"]
           items: {type: string}
@@ -1847,7 +1860,7 @@ components:
         factors:
           type: [object, "null"]
           additionalProperties: {type: number}
-          description: On the whole cost, by the region or the speed that a reply states
+          description: Multipliers of the total cost, keyed by the region or speed that a reply reports
         variants:
           type: [array, "null"]
           items: {$ref: "#/components/schemas/Price"}
@@ -1878,10 +1891,12 @@ components:
         awaits:
           type: [array, "null"]
           items: {$ref: "#/components/schemas/Awaited"}
-          description: "start: these and what they depend on; with none, the entrypoint and then all"
+          description: >-
+            start: the sidecars to start, with their dependencies; by default the entrypoint and
+            then all sidecars
         required:
           type: [boolean, "null"]
-          description: "unless it exits 0, the job ends here, not complete"
+          description: "if this step does not exit 0, the job ends here and is not complete"
         argv: {type: [array, "null"], items: {type: string}}
         shell:
           type: [string, "null"]
@@ -1890,7 +1905,7 @@ components:
         dir: {type: [string, "null"], description: "null for the box's working directory"}
         env:
           $ref: "#/components/schemas/Map"
-          description: "over the image's, the template's and the job's parameters"
+          description: "overrides the image's and the template's variables, and the job's parameters"
         secret_env:
           $ref: "#/components/schemas/Map"
           description: "variable -> the name of one of the group's secrets"
@@ -1931,33 +1946,39 @@ components:
           description: "collect: add the traffic so far to the result's tallies"
         pause:
           type: [boolean, "null"]
-          description: "when it ends, all processes are stopped until the next run step"
+          description: "when this step ends, pause all processes until the next run step"
         conceal:
           type: [string, "null"]
           description: "with guard, after a pause: a folder that other processes must not read"
         blanked:
           type: [array, "null"]
           items: {type: string}
-          description: "put: the secrets to put back into a blob that stands in for an input"
+          description: >-
+            put: secrets that were redacted from `blob` and are to be restored, when it replaces an
+            input
         on_request:
           type: [boolean, "null"]
-          description: "a live box is ready here, and plays the rest when a client asks"
+          description: "a live box is ready before this step, and runs the remaining steps when a client asks"
         distrusted:
           type: [boolean, "null"]
-          description: "what it leaves running as root stays stopped during `conceal`, unless it serves"
+          description: >-
+            root processes that this step leaves behind stay paused during `conceal`, unless they
+            are servers
         needs:
           type: [array, "null"]
-          description: "unless all hold, the job ends before this step, complete"
+          description: "conditions for this step; if one fails, the job ends here and counts as complete"
           items:
             type: object
             properties:
               step: {type: [string, "null"], description: "this earlier step ended by itself"}
-              succeeded: {type: [boolean, "null"], description: "and it exited 0"}
-              input: {type: [string, "null"], description: "there is such an input"}
+              succeeded: {type: [boolean, "null"], description: "that step also exited 0"}
+              input: {type: [string, "null"], description: "this input exists"}
               texts:
                 type: [array, "null"]
                 items: {type: string}
-                description: "one of these is not blank, or with `key` gives at least `least`"
+                description: >-
+                  one of these result texts is not blank; with `key`, its number must be at least
+                  `least`
               key: {type: [string, "null"]}
               least: {type: [number, "null"]}
         keep_ignored:
@@ -1969,7 +1990,7 @@ components:
         include:
           type: [array, "null"]
           items: {type: string}
-          description: "collect changes, and watch: globs that let in folders of dependencies"
+          description: "collect changes, and watch: globs for dependency folders to include"
         also:
           type: [array, "null"]
           items: {type: string}
@@ -1977,7 +1998,7 @@ components:
         commits:
           type: [boolean, "null"]
           description: "collect: the commits that the working directory's repository has gained"
-        blob: {type: [string, "null"], description: "beside input, it stands in for an absent one"}
+        blob: {type: [string, "null"], description: "put: the blob to unpack, unless `input` exists"}
         input: {type: [string, "null"]}
         contained:
           type: [boolean, "null"]
@@ -1996,7 +2017,7 @@ components:
       properties:
         tries:
           type: [integer, "null"]
-          description: "failures in a row that end it; 0 to run the step once"
+          description: "give up after this many failures in a row; 0 to run the step once"
         interval_seconds: {type: [number, "null"]}
         start_period_seconds: {type: [number, "null"]}
         start_interval_seconds: {type: [number, "null"]}
@@ -2007,7 +2028,7 @@ components:
       properties:
         id:
           $ref: "#/components/schemas/Id"
-          description: "the client's, unique in the scheduler; a known id is passed over"
+          description: "chosen by the client, and unique for each user; a job with a known id is ignored"
         template: {type: [integer, "null"], description: "an index into the submission's templates"}
         parameters: {$ref: "#/components/schemas/Map", description: "variables for every run step"}
         order:
@@ -2015,7 +2036,7 @@ components:
           description: "in its group, lower starts first; `after` jobs go before the rest"
         labels:
           $ref: "#/components/schemas/Map"
-          description: "that its host must have; \"arch\" is one"
+          description: "labels that the host must have, such as `arch`"
         meters: {type: [array, "null"], items: {type: string}}
         part:
           type: [string, "null"]
@@ -2031,25 +2052,25 @@ components:
         replaces:
           type: [string, "null"]
           description: >-
-            A queued job of the same group, which is cancelled for this one. If that job has begun or
-            ended, this one is left out, with the submission's jobs that are after it.
-        max_attempts: {type: [integer, "null"], description: "0 for 1"}
+            A queued job of the same group to cancel and replace. If that job has already started,
+            this job is ignored, and so are the submission's jobs that run `after` it.
+        max_attempts: {type: [integer, "null"], description: "0 means 1"}
         ends: {enum: [steps, ttl, client, null]}
         ttl_seconds: {type: [number, "null"], minimum: 0, maximum: 1000000000}
-        tag: {description: "the client's; stored, never read"}
+        tag: {description: "any data of the client's, which the scheduler only stores"}
     Result:
       type: [object, "null"]
       properties:
         complete:
           type: [boolean, "null"]
-          description: "every step had its turn, so jobs `after` this one may run"
+          description: "the job reached its end, so jobs `after` this one may run"
         steps:
           type: [array, "null"]
           items: {$ref: "#/components/schemas/StepResult"}
           description: "those that began, in order"
         services:
           type: [array, "null"]
-          description: "how each sidecar stood at the end; its log is the output service.NAME"
+          description: "each sidecar's final state; its log is the output service.NAME"
           items:
             type: object
             properties:
@@ -2080,7 +2101,7 @@ components:
         engine: {type: [string, "null"]}
         limits_watched:
           type: [boolean, "null"]
-          description: "by its init, since the engine could not enforce them all"
+          description: "the init watched the limits, because the engine could not enforce them all"
         image_id: {type: [string, "null"]}
         image_built:
           type: [boolean, "null"]
@@ -2088,7 +2109,7 @@ components:
         started_at:
           type: [string, "null"]
           format: date-time
-          description: "from the making of the box to its result, by the host's clock"
+          description: "when the box was created, by the host's clock"
         finished_at: {type: [string, "null"], format: date-time}
         touched: {type: [boolean, "null"], description: "a person ran a command in the box"}
     StepResult:
@@ -2098,9 +2119,9 @@ components:
         end: {enum: [exited, timeout, oom, disk, budget, cannot_start, wrecked, interrupted, tampered, null]}
         past_limit:
           type: [string, "null"]
-          description: "of a collect: a file that only a limit kept out, and why"
+          description: "collect: a file that was left out because of a limit, and why"
         exit_code: {type: [integer, "null"], description: "128 + N after signal N"}
-        seconds: {type: [number, "null"], description: "without the waits that were not its own"}
+        seconds: {type: [number, "null"], description: "excludes waits for a turn, a CPU or a rate limit"}
         oom_kills: {type: [integer, "null"], description: "of any process, while it ran"}
         detail:
           type: [string, "null"]
@@ -2124,7 +2145,7 @@ components:
     Traffic:
       type: [object, "null"]
       properties:
-        requests: {type: [integer, "null"], description: "that reached it, refused or not"}
+        requests: {type: [integer, "null"], description: "requests that reached the gateway, including rejected ones"}
         unmetered: {type: [integer, "null"], description: "replies that broke off or had no usage"}
         tool_calls: {type: [integer, "null"]}
         input: {type: [integer, "null"], description: "tokens; includes cached and cache_write"}
@@ -2134,23 +2155,25 @@ components:
         cost_usd: {type: [number, "null"], description: "null where not known"}
         estimated_usd:
           type: [number, "null"]
-          description: "for the unmetered; charged to caps, never shown as cost"
+          description: >-
+            the estimated cost of unmetered replies; counts towards caps, but is not reported as
+            cost
         wait_seconds:
           type: [number, "null"]
-          description: "for the provider's and the run's rate limits"
+          description: "time spent waiting for the provider's and the run's rate limits"
         effort: {type: [string, "null"], description: "as it was last sent"}
-        served: {type: [integer, "null"], description: "requests that the model answered whole"}
+        served: {type: [integer, "null"], description: "requests that got a complete reply"}
         unserved:
           type: [string, "null"]
           description: >-
-            what became of the last request, unless it was served or, after one that was, failed
-            through its own fault
+            why the last request was not served. Null if it was served, or if an earlier request was
+            served and this one failed because of its own contents
         unserved_had_tools:
           type: [boolean, "null"]
-          description: "whether a request with tools has failed so, and none has been served since"
+          description: "whether a request with tools went unserved, and none has been served since"
         refused_with:
           type: [integer, "null"]
-          description: "the status of the last error that no wait would have mended"
+          description: "the HTTP status of the last error that a retry could not fix"
         judging:
           type: [object, "null"]
           description: "the traffic of judges' routes, which the other members leave out"
@@ -2164,10 +2187,10 @@ components:
             unserved: {$ref: "#/components/schemas/Map"}
         tools_rejected:
           type: [string, "null"]
-          description: "the provider's words for a request with tools, until it serves one"
+          description: "the provider's error for a request with tools; cleared once such a request succeeds"
         waiting:
           type: [string, "null"]
-          description: "only in progress: the provider's words, while it keeps the box waiting"
+          description: "only in progress reports: the provider's message while the box waits for it"
         refused_packages:
           type: [array, "null"]
           items: {type: string}
@@ -2204,7 +2227,7 @@ components:
         key: {type: [string, "null"]}
         input_sha256:
           type: [string, "null"]
-          description: "of all its input; a key that comes again with another is refused"
+          description: "a digest of the whole input; reusing a key with different input is rejected"
         path:
           type: [string, "null"]
           description: "relative to the working directory, or absolute; put makes its parents"
@@ -2250,7 +2273,9 @@ components:
         repeat: {type: integer, description: "from 1"}
         position:
           type: [integer, "null"]
-          description: "in the drawn order, from 0; the arms of a task and repeat are neighbours"
+          description: >-
+            the position in the run's random order, from 0; all arms of one task and repeat are
+            adjacent
         outcome: {enum: [queued, running, pass, fail, error, cancelled, null]}
         reason: {type: [string, "null"]}
         detail: {type: [string, "null"], description: "the evidence for the reason, for a person"}
@@ -2284,7 +2309,7 @@ components:
         effort: {type: [string, "null"], description: "as it was sent to the provider"}
         discarded_attempts:
           type: [integer, "null"]
-          description: "that were given up after the agent began"
+          description: "attempts that were discarded after the agent began"
         discarded_cost_usd: {type: [number, "null"]}
         judge_requests: {type: [number, "null"]}
         judge_input_tokens: {type: [number, "null"]}
@@ -2345,7 +2370,7 @@ components:
       type: [object, "null"]
       properties:
         flag: {type: [string, "null"]}
-        turn: {type: [number, "null"], description: "the first that showed it"}
+        turn: {type: [number, "null"], description: "the first turn that showed it"}
         evidence: {type: [string, "null"]}
     Tokens:
       type: [object, "null"]
@@ -2363,7 +2388,8 @@ components:
         uid:
           type: string
           description: >-
-            random; starts the id of each trial, and tells a resend from a clash of names
+            a random prefix of each trial's id, which also tells a retried request from a new run of
+            the same name
         boxfleet_version: {type: [string, "null"]}
         created_at: {type: [string, "null"], format: date-time}
         settings: {$ref: "#/components/schemas/Settings"}
@@ -2386,7 +2412,7 @@ components:
         seed: {type: [integer, "null"]}
         sample:
           type: [integer, "null"]
-          description: "only the first so many tasks of the seeded order run; 0 for all"
+          description: "run only this many tasks, taken from the seeded random order; 0 for all"
         parallel: {type: [integer, "null"]}
         retries: {type: [integer, "null"]}
         priority: {type: [integer, "null"]}
@@ -2401,11 +2427,11 @@ components:
         withheld_env:
           type: [array, "null"]
           items: {type: string}
-          description: "those that some task reads, but not for its agent"
+          description: "variables that a task reads, but not for its agent"
         agent_env:
           type: [array, "null"]
           items: {type: string}
-          description: "those that the agent gets all the same"
+          description: "variables that the agent gets anyway"
         build_proxy_password: {type: [boolean, "null"]}
         max_cost_usd: {type: [number, "null"]}
         max_trial_cost_usd: {type: [number, "null"]}
@@ -2435,7 +2461,7 @@ components:
         key_secret: {type: [string, "null"]}
         key_header:
           type: [string, "null"]
-          description: "the only header that has the key; null for the API's usual ones"
+          description: "the header that carries the API key; null for the API's usual headers"
         headers: {$ref: "#/components/schemas/Map"}
         secret_headers: {$ref: "#/components/schemas/Map"}
         price: {$ref: "#/components/schemas/Price"}
@@ -2445,10 +2471,10 @@ components:
         name: {type: [string, "null"]}
         hash:
           type: [string, "null"]
-          description: "of its contents: equal for the same task, whatever the run's overrides"
+          description: "a hash of the task's contents, which the run's overrides do not change"
         path:
           type: [string, "null"]
-          description: "where the client had it, for `regrade` to look again"
+          description: "the task's path on the client, which `regrade` reads again"
         instruction: {type: [string, "null"]}
         environment: {$ref: "#/components/schemas/Environment"}
         agent: {$ref: "#/components/schemas/Phase"}
@@ -2477,14 +2503,14 @@ components:
         last_step_decides: {type: [boolean, "null"], description: "the reward is not the steps' mean"}
         setup: {$ref: "#/components/schemas/Phase"}
         has_setup_script: {type: [boolean, "null"]}
-        min_reward: {description: "of a step: key -> the least with which the next step begins"}
+        min_reward: {description: "for a step: reward key -> the minimum needed to start the next step"}
     Environment:
       type: [object, "null"]
       properties:
         image: {$ref: "#/components/schemas/Image"}
         base:
           $ref: "#/components/schemas/Image"
-          description: "what a build of it starts from; it counts only if it travels as blobs"
+          description: "the base image of the build; used only if it is uploaded as blobs"
         limits: {$ref: "#/components/schemas/Limits"}
         workdir: {type: [string, "null"]}
         env: {$ref: "#/components/schemas/Variables"}
@@ -2544,14 +2570,14 @@ components:
         effort: {type: [string, "null"]}
         api:
           type: [string, "null"]
-          description: "the one that the harness is to use; null if it calls no model"
+          description: "the model API that the harness uses; null if it calls no model"
         upstreams: {$ref: "#/components/schemas/Map"}
         key_secret:
           type: [string, "null"]
           description: "the provider's usual variable, which names the secret; or null"
         key_header:
           type: [string, "null"]
-          description: "the only header that has the key; null for the API's usual ones"
+          description: "the header that carries the API key; null for the API's usual headers"
         headers: {$ref: "#/components/schemas/Map"}
         secret_headers: {$ref: "#/components/schemas/Map"}
         without_tools: {type: [boolean, "null"]}
@@ -2568,7 +2594,7 @@ components:
         sampling: {description: "key -> number, set in each request"}
         variant: {$ref: "#/components/schemas/Map"}
         added_at: {type: [string, "null"], description: "null for an arm that the run began with"}
-        dropped: {enum: [dropped, beaten, null], description: "by a user, or by a race"}
+        dropped: {enum: [dropped, beaten, null], description: "`dropped` by a user, or `beaten` in a race"}
     SyncRequest:
       type: object
       required: [protocol, host]
@@ -2586,7 +2612,7 @@ components:
           description: "rises with each request of the session, a resend too"
         last_order:
           type: [integer, "null"]
-          description: "of this link: each up to it has been carried out, and none after it"
+          description: "the last order of this link that was carried out"
         room: {$ref: "#/components/schemas/Room"}
         use: {$ref: "#/components/schemas/HostUse"}
         reports: {type: [array, "null"], items: {$ref: "#/components/schemas/AttemptReport"}}
@@ -2614,7 +2640,7 @@ components:
         busy_gpus: {type: [integer, "null"], description: "a bit for each GPU of its offer"}
         starts:
           type: [integer, "null"]
-          description: "at most so many more offers for now; 0 for no such limit"
+          description: "the maximum number of further offers for now; 0 for no limit"
         seconds: {type: [number, "null"], description: "left until the host ends; 0 for no end"}
         closed:
           type: [string, "null"]
@@ -2688,7 +2714,7 @@ components:
       properties:
         number:
           type: [integer, "null"]
-          description: "from 1 for each link; pass over those up to last_order"
+          description: "starts at 1 for each link; ignore orders up to last_order"
         kind: {enum: [start, adopt, cancel, allow, share, dial, prepare, null]}
         job: {type: [string, "null"]}
         attempt: {type: [integer, "null"]}
@@ -2732,4 +2758,4 @@ components:
       type: [object, "null"]
       properties:
         image: {$ref: "#/components/schemas/Image", description: "with a config once it is there"}
-        build: {type: [boolean, "null"], description: "otherwise: whether the asker is to build it"}
+        build: {type: [boolean, "null"], description: "if there is no image yet: whether this host should build it"}

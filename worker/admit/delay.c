@@ -9,6 +9,7 @@ double bf_delay_see(struct bf_delay *delay, int64_t now, struct bf_cpu_counters 
                     double limit_cpus)
 {
     double seconds = delay->seen_at != 0 ? (double)(now - delay->seen_at) / 1000 : 0;
+    /* The kernel averages this over CPUs, so it understates the waits of many short processes. */
     double stalled = counters.stalled_seconds - delay->seen.stalled_seconds;
     double throttled = counters.throttled_seconds - delay->seen.throttled_seconds;
     double used = counters.seconds - delay->seen.seconds;
