@@ -207,6 +207,8 @@ static int read_state(const struct bf_engine *engine, const char *id, struct bf_
     siginfo_t end = {0};
     bool running = pidfd >= 0 && !has_ended(pidfd, is_our_child(engine, id), &end);
     *out = (struct bf_sandbox_state){.running = running, .never_started = pid <= 0};
+    /* An adopted init is not our child, so its status is unknown. It counts as killed, since a box
+     * can end its init only by reaching its memory limit, which the counters show. */
     if (end.si_pid != 0)
         out->exit_code = end.si_code == CLD_EXITED ? end.si_status : 128 + end.si_status;
     else if (pid > 0 && !running)
