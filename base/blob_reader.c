@@ -65,7 +65,7 @@ static ssize_t decompress(struct bf_blob_reader *reader)
             reader->in_frame = left > 0;
             reader->tar_bytes += (int64_t)out.pos;
             if (reader->tar_bytes > MAX_TAR_BYTES)
-                return damaged(reader, "it expands past every limit");
+                return damaged(reader, "it expands past the size limit");
             bf_hasher_add(reader->hasher, reader->plain, out.pos);
             if (out.pos > 0)
                 return (ssize_t)out.pos;

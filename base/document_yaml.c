@@ -132,7 +132,8 @@ static int read_alias(struct reader *reader, struct bf_node *node, int depth)
     HASH_FIND_STR(reader->anchors, name, anchor);
     if (anchor == NULL)
         return bf_fail(reader->err, BF_EINPUT,
-                       "*%s names no finished anchor; quote a value that starts with *", name);
+                       "*%s does not name a complete anchor; quote a value that starts with *",
+                       name);
     return copy_node(reader, &anchor->node, node, depth);
 }
 
@@ -305,7 +306,8 @@ static int read_stream(struct reader *reader, struct bf_node *root)
             continue;
         if (root->kind != BF_NODE_NULL) {
             reader->line = start;
-            return bf_fail(reader->err, BF_EINPUT, "a second YAML document; keep one to a file");
+            return bf_fail(reader->err, BF_EINPUT,
+                           "a second YAML document; keep one document per file");
         }
         *root = document;
         document = (struct bf_node){0};

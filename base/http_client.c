@@ -260,7 +260,7 @@ static void on_silence(void *context)
     struct bf_http_call *call = context;
     if (call->paused || call->awaits_body)
         return;
-    bf_err_set(&call->failure, BF_EUNREACHABLE, "%s was silent for %s", call->curl.where,
+    bf_err_set(&call->failure, BF_EUNREACHABLE, "%s did not respond for %s", call->curl.where,
                bf_show_duration(call->request.silence_seconds).text);
     end_call(call, CURLE_OPERATION_TIMEDOUT);
 }
@@ -319,7 +319,7 @@ static size_t give_streamed_body(struct bf_http_call *call, char *into, size_t r
         return (size_t)count;
     if (count == BF_HTTP_WAIT)
         return CURL_READFUNC_PAUSE;
-    bf_err_set(&call->failure, BF_EFAILED, "the request to %s broke off", call->curl.where);
+    bf_err_set(&call->failure, BF_EFAILED, "the request to %s was interrupted", call->curl.where);
     return CURL_READFUNC_ABORT;
 }
 

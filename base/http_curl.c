@@ -160,7 +160,8 @@ int bf_curl_fail(const struct bf_curl *curl, CURLcode code, struct bf_err *err)
         return bf_fail(err, BF_EUNREACHABLE, "cannot connect to %s: %s", curl->where,
                        cause != 0 ? strerror((int)cause) : reason);
     case CURLE_SSL_PINNEDPUBKEYNOTMATCH:
-        return bf_fail(err, BF_EINPUT, "the certificate of %s is not the one that the token names",
+        return bf_fail(err, BF_EINPUT,
+                       "the certificate of %s does not match the one that the token pins",
                        curl->where);
     case CURLE_URL_MALFORMAT:
     case CURLE_UNSUPPORTED_PROTOCOL:

@@ -256,7 +256,8 @@ static void on_listener_ready(uv_poll_t *poll, BF_UNUSED int status, BF_UNUSED i
     for (int i = 0; i < BATCH; i++) {
         int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (fd < 0 && (errno == EMFILE || errno == ENFILE)) {
-            bf_log(BF_WARNING, "out of descriptors, so new connections wait; raise `ulimit -n`");
+            bf_log(BF_WARNING,
+                   "out of file descriptors, so new connections wait; raise `ulimit -n`");
             (void)uv_poll_stop(poll);
             sweep_soon(listener->server);
         }

@@ -36,7 +36,7 @@ static const char *cure_at(const char *text, const char *end)
         return "JSON has no NaN, Infinity or None; write null";
     if (*end == '[' || *end == '{')
         return "look for a missing comma, or nesting past the limit of 1000 levels";
-    return "look for a comma too many or too few, and use double quotes";
+    return "look for an extra or missing comma, and use double quotes";
 }
 
 cJSON *bf_json_parse(const char *text, size_t length, struct bf_err *err)

@@ -56,10 +56,10 @@ int bf_problems_show(const struct bf_problems *problems, struct bf_err *err)
         bf_log(problems->items[i].warning ? BF_WARNING : BF_ERROR, "%s", problems->items[i].text);
     size_t unlisted = problems->faults + problems->warnings - problems->count;
     if (unlisted > 0)
-        bf_log(BF_WARNING, "and %zu more, past the limit of %d listed", unlisted, BF_MAX_PROBLEMS);
+        bf_log(BF_WARNING, "and %zu more; only the first %d are listed", unlisted, BF_MAX_PROBLEMS);
     if (problems->faults == 0)
         return 0;
-    return bf_fail(err, BF_EINPUT, "%zu fault%s above; nothing was started", problems->faults,
+    return bf_fail(err, BF_EINPUT, "%zu error%s above; nothing was started", problems->faults,
                    bf_plural(problems->faults));
 }
 

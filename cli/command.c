@@ -11,8 +11,10 @@ const struct bf_option bf_common_options[] = {
     {.name = "json", .help = "write one JSON document to stdout"},
     {.name = "home", .value = "DIR", .help = "the state folder (BOXFLEET_HOME)"},
     {.name = "scheduler", .value = "URL", .help = "a fleet's scheduler (BOXFLEET_SCHEDULER)"},
-    {.name = "token-file", .value = "FILE", .help = "its token (or the token in BOXFLEET_TOKEN)"},
-    {.name = "help", .letter = 'h', .help = "show this"},
+    {.name = "token-file",
+     .value = "FILE",
+     .help = "a file with the scheduler's token (or set BOXFLEET_TOKEN)"},
+    {.name = "help", .letter = 'h', .help = "show this help"},
     {0},
 };
 

@@ -82,7 +82,7 @@ static int refuse_foreign_options(const struct bf_command *command,
             continue;
         BF_FREE char *letter =
             option->letter != '\0' ? bf_format(" (-%c)", option->letter) : bf_strdup("");
-        bf_log(BF_ERROR, "in place of --%s%s, give %s", option->name, letter, option->help);
+        bf_log(BF_ERROR, "instead of --%s%s, use %s", option->name, letter, option->help);
         status =
             bf_fail(err, BF_EINPUT, "those are another program's options; nothing was started");
     }

@@ -79,7 +79,7 @@ with_docker() {
         return
     fi
     say "$(id -un) may not use Docker, so this runs with the docker group through sudo." \
-        "To keep that: sudo usermod -aG docker $(id -un), then log in again."
+        "To use Docker without sudo: sudo usermod -aG docker $(id -un), then log in again."
     as_root setpriv --reuid "$(id -u)" --regid "$(id -g)" \
         --groups "$(id -G | tr ' ' ,),$(stat -c %g /var/run/docker.sock)" \
         env HOME="$HOME" PATH="$PATH" USER="$(id -un)" "$@"

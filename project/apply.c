@@ -175,7 +175,7 @@ static void roll_back(const struct transaction *work, struct bf_staging *staging
     if (is_whole)
         return;
     BF_FREE char *root = BF_TAKE(staging->root);
-    bf_err_wrap(err, "the project could not be put back, and its missing files are in %s", root);
+    bf_err_wrap(err, "the project could not be restored, and its missing files are in %s", root);
     err->code = BF_EFAILED;
 }
 

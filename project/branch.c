@@ -211,7 +211,7 @@ static int plan_inner(const struct bf_patch *patch, const struct bf_inner_commit
     BF_FREE char *real = realpath(folder, NULL);
     if (!bf_same(real, folder) || inner->tips.count == 0)
         return bf_fail(err, BF_ECONFLICT,
-                       "%s has commits for %s, which is no folder of this project", patch->name,
+                       "%s has commits for %s, which is not a folder of this project", patch->name,
                        inner->folder);
     branching->folder = bf_strdup(inner->folder);
     const struct bf_patch commits = {.name = patch->name, .tips = inner->tips, .pack = inner->pack};

@@ -249,7 +249,7 @@ static void tell_omissions(const struct bf_repository *repository)
 static int add_copy(struct bf_repository *repository, struct bf_err *err)
 {
     if (recall_or_make_copy(repository, err) < 0) {
-        bf_err_wrap(err, "cannot read the history in %s (--exclude .git does without it)",
+        bf_err_wrap(err, "cannot read the history in %s (--exclude .git leaves the history out)",
                     repository->own);
         err->code = BF_EINPUT;
         return -1;

@@ -152,9 +152,9 @@ static int read_hunk(struct cursor *cursor, struct bf_patch_file *file, struct b
                            "a hunk is cut short or was edited; get the patch again");
         /* The last line may have been cut anywhere, and only an added one could do harm then. */
         if (sign == '+' && next_line(cursor->at, cursor->end)[-1] != '\n')
-            return bf_fail(
-                err, BF_EINPUT,
-                "the patch ends within an added line; if that is whole, end it with a newline");
+            return bf_fail(err, BF_EINPUT,
+                           "the patch ends within an added line; if that line is complete, end it "
+                           "with a newline");
         file->added += sign == '+';
         file->removed += sign == '-';
     }

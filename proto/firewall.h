@@ -13,7 +13,7 @@
 /* The init's exit code if it could not set the rules. */
 #define BF_EXIT_NO_FIREWALL 78
 #define BF_NO_FIREWALL_WORDS                                                                       \
-    "could not set its firewall, which needs nftables in its kernel; load nf_tables, or go "       \
-    "without by BOXFLEET_WORKER_NO_FIREWALL=1"
+    "could not set its firewall, which needs nftables in its kernel; load nf_tables, or turn the " \
+    "firewall off with BOXFLEET_WORKER_NO_FIREWALL=1"
 /* The init's command "firewall" makes this folder once the rules are set. */
 #define BF_FIREWALL_READY "/ready"

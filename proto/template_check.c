@@ -43,7 +43,8 @@ static int check_times(const struct bf_step *step, struct bf_err *err)
     if (!is_duration(step->timeout_seconds) || !is_duration(step->retry.interval_seconds) ||
         !is_duration(step->retry.start_period_seconds) ||
         !is_duration(step->retry.start_interval_seconds) || step->retry.tries < 0)
-        return bf_fail(err, BF_EINPUT, "its times and tries must be from 0 to %.0f", MAX_SECONDS);
+        return bf_fail(err, BF_EINPUT, "its times and retry count must be from 0 to %.0f",
+                       MAX_SECONDS);
     return 0;
 }
 
@@ -251,7 +252,7 @@ static int check_name(const char *name, struct bf_err *err)
     if (is_plain_name(name))
         return 0;
     return bf_fail(err, BF_EINPUT,
-                   "\"%.100s\" is no name: use up to %d letters, digits and \". _ -\"",
+                   "\"%.100s\" is not a valid name: use up to %d letters, digits and \". _ -\"",
                    name != NULL ? name : "", MAX_NAME);
 }
 
@@ -319,7 +320,7 @@ static int check_order_of_services(const struct bf_template *template, struct bf
     }
     for (size_t i = 0; i < template->service_count; i++)
         if (!can_start[i])
-            return bf_fail(err, BF_EINPUT, "the depends_on of service \"%s\" leads into a circle",
+            return bf_fail(err, BF_EINPUT, "the depends_on of service \"%s\" forms a cycle",
                            template->services[i].name);
     return 0;
 }

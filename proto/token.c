@@ -68,10 +68,10 @@ static int read_url(const char *text, struct bf_address *out, struct bf_err *err
         return bf_fail(err, BF_EINPUT,
                        "\"%s\" is not a scheduler's address, such as https://head:7878", url);
     if (!secure && !loopback)
-        return bf_fail(err, BF_EINPUT,
-                       "%s would send the token in the clear; beyond loopback a scheduler serves "
-                       "https://%s",
-                       url, authority);
+        return bf_fail(
+            err, BF_EINPUT,
+            "%s would send the token unencrypted; beyond loopback a scheduler serves https://%s",
+            url, authority);
     out->url = bf_format("%s://%.*s", secure ? "https" : "http", (int)length, authority);
     out->peer.proxy_from_env = !loopback;
     return 0;

@@ -96,8 +96,8 @@ static void check_limits(struct bf_checkup *checkup, const struct bf_engine_fact
     else if (probe != NULL)
         bf_checkup_add(checkup, "counters", BF_HEALTH_WARN,
                        "give the worker the host's " BF_CGROUP_ROOT " and process ids",
-                       "a box has no cgroup in sight, so its use is not measured, and a kill for "
-                       "memory looks like any other");
+                       "a box's cgroup is not visible, so its usage is not measured, and an "
+                       "out-of-memory kill looks like any other kill");
 }
 
 static void check_settings(struct bf_checkup *checkup, const struct bf_worker_config *config,
@@ -105,8 +105,8 @@ static void check_settings(struct bf_checkup *checkup, const struct bf_worker_co
 {
     if (config->runtime != NULL && strstr(config->runtime, "runsc") != NULL)
         bf_checkup_add(checkup, "gVisor", BF_HEALTH_NOTE, NULL,
-                       "limits hold for the whole sandbox: a box that passes its memory or its "
-                       "processes is wrecked, and its verifier does not run");
+                       "limits apply to the whole sandbox: a box that exceeds its memory or "
+                       "process limit is destroyed, and its verifier does not run");
 
     struct bf_budget budget = bf_worker_budget(config, engine);
     bool too_large = budget.memory_bytes > engine->memory_bytes;
@@ -123,11 +123,11 @@ static void check_disk(struct bf_checkup *checkup, const char *name, const char 
     int64_t free = bf_free_bytes(folder);
     bool low = free < ENOUGH_DISK_BYTES;
     if (free != INT64_MAX)
-        bf_checkup_add(
-            checkup, name, low ? BF_HEALTH_WARN : BF_HEALTH_OK,
-            low ? "free some, as with `boxfleet gc --images`; one task's image may take 4 GB"
-                : NULL,
-            "%s free in %s", bf_show_size(free).text, folder);
+        bf_checkup_add(checkup, name, low ? BF_HEALTH_WARN : BF_HEALTH_OK,
+                       low ? "free some space, for example with `boxfleet gc --images`; one task's "
+                             "image may take 4 GB"
+                           : NULL,
+                       "%s free in %s", bf_show_size(free).text, folder);
 }
 
 static void check_container(struct bf_checkup *checkup, const struct bf_worker_config *config,

@@ -172,7 +172,7 @@ static void on_signal(uv_signal_t *handle, int number)
     worker->signalled = true;
     if (grace_seconds > 0)
         worker->give_back_at = bf_monotonic_ms() + (int64_t)(grace_seconds * 1000);
-    drain(worker, "told to stop");
+    drain(worker, "it was told to stop");
 }
 
 static void on_parent(uv_poll_t *handle, BF_UNUSED int status, BF_UNUSED int events)

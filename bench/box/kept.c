@@ -95,14 +95,14 @@ int bf_kept_make(const char *home, const char *name, struct bf_kept *kept, struc
     if (!bf_kept_exists(home, name))
         return 0;
     return bf_fail(err, BF_EINPUT,
-                   "a box is kept as %s already; go on with --resume %s, or `boxfleet rm %s`", name,
-                   name, name);
+                   "a box is kept as %s already; continue it with --resume %s, or `boxfleet rm %s`",
+                   name, name, name);
 }
 
 int bf_kept_open(const char *home, const char *name, struct bf_kept *kept, struct bf_err *err)
 {
     if (!bf_kept_exists(home, name))
-        return bf_fail(err, BF_EINPUT, "no box is kept as %s; `boxfleet ls` lists those that are",
+        return bf_fail(err, BF_EINPUT, "no box is kept as %s; `boxfleet ls` lists the kept boxes",
                        name);
     return lock(home, name, kept, err) < 0 ? -1 : read_record(home, name, &kept->record, err);
 }
@@ -204,8 +204,10 @@ int bf_kept_carry_over(struct bf_kept *kept, const char *project, struct bf_stri
         bf_replace(&record->patch, NULL);
         return 0;
     }
-    bf_log(BF_INFO, "%s does not have this box's last patch, so the next will hold that too",
-           project);
+    bf_log(
+        BF_INFO,
+        "%s does not have this box's last patch, so the next patch will include those changes too",
+        project);
     bf_patch_paths(&patch, paths);
     bf_strings_sort_unique(paths);
     return 0;

@@ -88,7 +88,7 @@ static int check_given(const struct bf_kept *kept, const struct bf_arguments *gi
                            "--%s cannot change in a kept box; leave it out, or start another box",
                            name);
         if (bf_same(name, "keep") && !bf_same(given->given[i].value, kept->name))
-            return bf_fail(err, BF_EINPUT, "a resumed box stays under its name; leave out --keep");
+            return bf_fail(err, BF_EINPUT, "a resumed box keeps its name; leave out --keep");
     }
     return 0;
 }

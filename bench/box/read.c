@@ -19,31 +19,33 @@ enum { DEFAULT_CPUS = 2, DEFAULT_SECONDS = 30 * 60 };
 
 const struct bf_option bf_box_options[] = {
     {"image", "IMAGE", "the box's image (default " DEFAULT_IMAGE ")", "imagem", 0},
-    {"memory", "SIZE", "its memory (default 4g, or what the machine has)", "memoria", 0},
-    {"cpus", "N", "its CPUs (default 2, or what the machine has)", NULL, 0},
-    {"gpus", "N", "its GPUs (default 0)", NULL, 0},
-    {"gpu-types", "A,B", "their type, such as H100,A100 (default: any)", NULL, 0},
-    {"timeout", "TIME", "its time limit (default 30m; none with --interactive or 0)", "tempo", 0},
-    {"network", NULL, "give it the open network, without private hosts", "rede", 0},
-    {"allow", "HOST[:PORT]", "let it reach this host; may repeat", NULL, 0},
-    {"packages", "pypi,npm", "let it install vetted packages; may repeat", NULL, 0},
-    {"allow-package", "NAME", "let this package through; may repeat", NULL, 0},
-    {"env", "NAME", "pass this variable; may repeat", NULL, 0},
+    {"memory", "SIZE", "the box's memory limit (default 4g, or what the machine has)", "memoria",
+     0},
+    {"cpus", "N", "the box's CPU limit (default 2, or what the machine has)", NULL, 0},
+    {"gpus", "N", "the number of GPUs (default 0)", NULL, 0},
+    {"gpu-types", "A,B", "the GPU type, such as H100,A100 (default: any)", NULL, 0},
+    {"timeout", "TIME", "the time limit (default 30m; none with --interactive or 0)", "tempo", 0},
+    {"network", NULL, "give the box network access, except to private addresses", "rede", 0},
+    {"allow", "HOST[:PORT]", "let the box reach this host; may repeat", NULL, 0},
+    {"packages", "pypi,npm", "let the box install vetted packages; may repeat", NULL, 0},
+    {"allow-package", "NAME", "allow this package even if vetting refuses it; may repeat", NULL, 0},
+    {"env", "NAME", "pass this environment variable; may repeat", NULL, 0},
     {"mount", "SRC:DST[:ro]", "mount a folder or file of this machine; may repeat", "montar", 0},
-    {"publish", "[LOCAL:]PORT", "reach its server from 127.0.0.1; may repeat", NULL, 0},
-    {"include", "GLOB", "copy these too; may repeat", NULL, 0},
-    {"exclude", "GLOB", "leave these out; may repeat", NULL, 0},
-    {"dry-run", NULL, "list what stays out of the copy and why, and run nothing", NULL, 0},
-    {"setup", "CMD", "first build an image in which this has run on the project", NULL, 0},
-    {"keep", "NAME", "keep the box's files and home", NULL, 0},
-    {"resume", "NAME", "go on in a kept box", NULL, 0},
+    {"publish", "[LOCAL:]PORT", "forward a port on 127.0.0.1 to the box; may repeat", NULL, 0},
+    {"include", "GLOB", "also copy paths that match; may repeat", NULL, 0},
+    {"exclude", "GLOB", "leave out paths that match; may repeat", NULL, 0},
+    {"dry-run", NULL, "list what is left out of the copy and why, and run nothing", NULL, 0},
+    {"setup", "CMD", "run this command on the project first, and cache the result as an image",
+     NULL, 0},
+    {"keep", "NAME", "keep the box's files and home folder, for --resume", NULL, 0},
+    {"resume", "NAME", "continue in a kept box", NULL, 0},
     {"interactive", NULL, "run it on a terminal", "interativo", 'i'},
-    {"patch", "DIR", "where the patch goes (default: the current folder)", NULL, 0},
+    {"patch", "DIR", "where to write the patch (default: the current folder)", NULL, 0},
     {"apply", NULL, "offer to apply the patch to the original", NULL, 0},
-    {"aplicar", NULL, "the same, but deletions are only listed", NULL, 0},
-    {"yes", NULL, "with those: do not ask", "sim", 'y'},
+    {"aplicar", NULL, "like --apply, but only list deletions instead of making them", NULL, 0},
+    {"yes", NULL, "with --apply: do not ask for confirmation", "sim", 'y'},
     {"harness", "H", "run this harness in place of a command", NULL, 0},
-    {"prompt", "TEXT", "what the harness is to do", NULL, 0},
+    {"prompt", "TEXT", "the instruction for the agent", NULL, 0},
     {0},
 };
 
@@ -169,7 +171,7 @@ static int use_own_screen(const struct bf_arguments *arguments, const struct bf_
                           struct bf_arm *arm, struct bf_err *err)
 {
     if (harness->interactive.count == 0)
-        return bf_fail(err, BF_EINPUT, "%s has no screen of its own; give it --model and --prompt",
+        return bf_fail(err, BF_EINPUT, "%s has no interactive mode; give it --model and --prompt",
                        harness->name);
     if (!bf_arguments_has(arguments, "model") && !bf_arguments_has(arguments, "network") &&
         !bf_arguments_has(arguments, "allow"))
@@ -207,11 +209,11 @@ static int read_harness(const struct bf_config *config, struct bf_box_request *r
         if (use_own_screen(arguments, harness, arm, err) < 0)
             return -1;
         if (choice.model == NULL)
-            return choice.capped
-                       ? bf_fail(err, BF_EINPUT,
-                                 "a cap needs --model: with its own login, %s spends unseen",
-                                 harness->name)
-                       : refuse_model_options(arguments, "--model", err);
+            return choice.capped ? bf_fail(err, BF_EINPUT,
+                                           "a cap needs --model: boxfleet cannot meter what %s "
+                                           "spends with its own login",
+                                           harness->name)
+                                 : refuse_model_options(arguments, "--model", err);
     }
     if (!interactive && !bf_arguments_has(arguments, "prompt"))
         return bf_fail(err, BF_EINPUT, "say what %s is to do with --prompt", harness->name);

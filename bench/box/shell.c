@@ -142,8 +142,7 @@ char *bf_shell_other_reward(const struct bf_shell_request *shell, const struct b
                              : bf_format("%g", trial->reward);
     return bf_format("The reward here is %g, but the trial's was %s. %s", reward.value, then,
                      shell->task->separate_verifier
-                         ? "Unless you changed something, the verifier does not always agree with "
-                           "itself."
+                         ? "Unless you changed something, the verifier is not deterministic."
                          : "Its verifier shared the agent's box, of which only the working "
                            "directory and the artifacts were kept: no commits, processes or other "
                            "files.");

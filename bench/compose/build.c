@@ -26,7 +26,7 @@ static void set_arguments(struct bf_compose_reader *reader, const struct bf_sect
                              "gives %s several lines; put them in a file, and COPY it",
                              argument->string);
         else if (strlen(dockerfile->text) > BF_COMPOSE_MAX_BYTES)
-            bf_section_fault(build, "args", "make the Dockerfile pass the limit of %d MiB",
+            bf_section_fault(build, "args", "make the Dockerfile exceed the limit of %d MiB",
                              BF_COMPOSE_MAX_BYTES >> 20);
         else if (!bf_dockerfile_set_argument(dockerfile, argument->string, argument->valuestring))
             bf_problems_warn(build->problems, build->file, bf_section_line(build, "args"),
@@ -122,7 +122,7 @@ void bf_compose_read_image(struct bf_compose_reader *reader, const struct bf_sec
     bool is_main = bf_same(out->name, BF_MAIN_SERVICE);
     const char *name = bf_section_text(service, "image");
     if (name != NULL && !bf_is_image_name(name))
-        bf_section_fault(service, "image", "is no image's name; write one such as redis:7");
+        bf_section_fault(service, "image", "is not a valid image name; write one such as redis:7");
     else if (bf_section_has(service, "build"))
         read_build(reader, service, is_main, &out->image);
     else if (name == NULL && !is_main)

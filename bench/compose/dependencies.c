@@ -68,7 +68,7 @@ void bf_compose_check_dependencies(const struct bf_compose *compose,
             continue;
         struct bf_section section = bf_section_child(services, service->name);
         bf_section_fault(&section, "depends_on",
-                         "leads in a circle, %s, so none of them can start; remove one of these",
+                         "forms a cycle, %s, so none of them can start; remove one of these",
                          circle);
         return;
     }

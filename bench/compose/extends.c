@@ -169,8 +169,8 @@ static int resolve(struct extender *extender, const struct bf_node *document,
     int at = line > 0 ? line : extends->line;
     if (depth == BF_COMPOSE_MAX_NESTING || extender->copied > BF_DOCUMENT_MAX_NODES)
         return FAULT(extender, at,
-                     "extends leads in a circle, or is past the limit of %d services in a row or "
-                     "%d copied values; remove it",
+                     "extends forms a cycle, or is past the limit of %d services in a row or %d "
+                     "copied values; remove it",
                      BF_COMPOSE_MAX_NESTING, BF_DOCUMENT_MAX_NODES);
     const char *file = bf_node_text(extends, "file");
     const char *name = extends->text != NULL ? extends->text : bf_node_text(extends, "service");

@@ -117,8 +117,9 @@ static int expand_braces(struct expansion *expansion, const char *name, struct v
     bool empty_is_unset = *expansion->at == ':';
     char sign = expansion->at[empty_is_unset];
     if (*name == '\0' || sign == '\0' || strchr(empty_is_unset ? "-?+" : "-?+}", sign) == NULL)
-        return FAULT(expansion, "a ${ starts no variable; write ${NAME} or ${NAME:-default}, or "
-                                "$$ for a dollar sign that is meant for a shell");
+        return FAULT(expansion,
+                     "a ${ is not followed by a variable name; write ${NAME} or ${NAME:-default}, "
+                     "or $$ for a dollar sign that is meant for a shell");
     if (depth >= BF_COMPOSE_MAX_NESTING)
         return FAULT(expansion, "past the limit of %d variables inside each other",
                      BF_COMPOSE_MAX_NESTING);

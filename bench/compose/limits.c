@@ -16,7 +16,7 @@ static int64_t read_memory(const struct bf_section *section, const char *key)
 {
     int64_t bytes = bf_compose_bytes(section, key);
     if (bytes > 0 && bytes < 6 * BF_MIB)
-        bf_section_fault(section, key, "is under Docker's least, 6m; give a unit, as in 512m");
+        bf_section_fault(section, key, "is below Docker's minimum of 6m; give a unit, as in 512m");
     return bytes;
 }
 

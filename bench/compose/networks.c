@@ -84,11 +84,11 @@ static void read_mode(const struct bf_section *service, const char *mode, struct
                          "and reach services by their names",
                          mode);
     } else if (bf_starts_with(mode, "service:")) {
-        bf_section_fault(service, "network_mode",
-                         "is %s, but each service's loopback has its own ways to the model and "
-                         "the outside, and cannot be shared; remove it, and write the service's "
-                         "name in place of localhost",
-                         mode);
+        bf_section_fault(
+            service, "network_mode",
+            "is %s, but each service's loopback has its own routes to the model and the network, "
+            "and cannot be shared; remove it, and write the service's name in place of localhost",
+            mode);
     } else if (!bf_same(mode, "bridge") && !bf_same(mode, DEFAULT_NETWORK)) {
         bf_section_fault(
             service, "network_mode",

@@ -48,8 +48,8 @@ bool bf_compose_check_name(const struct bf_section *section, const char *name, i
     if (length > 0 && length <= MAX_NAME && name[length] == '\0')
         return true;
     bf_problems_fault(section->problems, section->file, line,
-                      "\"%.200s\" is no name; use a letter or digit, then up to %d of those or "
-                      "\". _ -\"",
+                      "\"%.200s\" is not a valid name; use a letter or digit, then up to %d of "
+                      "those or \". _ -\"",
                       name != NULL ? name : "", MAX_NAME - 1);
     return false;
 }
@@ -147,9 +147,9 @@ static void add_variable(struct bf_compose_reader *reader, const struct bf_secti
                          const char *name, const char *value, int line, struct bf_variables *out)
 {
     if (*name == '\0' || strchr(name, '=') != NULL)
-        bf_problems_fault(section->problems, section->file, line,
-                          "\"%s\" is no variable's name; write \"NAME: value\" or \"- NAME=value\"",
-                          name);
+        bf_problems_fault(
+            section->problems, section->file, line,
+            "\"%s\" is not a valid variable name; write \"NAME: value\" or \"- NAME=value\"", name);
     else if (value == NULL)
         bf_pass_variable(&reader->variables, name, line, out);
     else
@@ -182,7 +182,7 @@ void bf_compose_variables(struct bf_compose_reader *reader, const struct bf_sect
             add_listed_variable(reader, section, item, out);
         else
             bf_problems_fault(section->problems, section->file, item->line,
-                              "an entry of %s%s is no single value; put quotes around it",
+                              "an entry of %s%s is not a single value; put quotes around it",
                               section->prefix, key);
     }
 }

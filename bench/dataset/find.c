@@ -260,8 +260,8 @@ static int find_in_git(struct bf_git_url *url, struct bf_task_list *list,
     BF_FREE char *registry = bf_path_join(checkout.root, REGISTRY);
     if (url->folder == NULL && bf_checkout_holds(&checkout, registry))
         bf_problems_warn(warnings, url->url, 0,
-                         "has a " REGISTRY ", from which --dataset NAME chooses; without that, "
-                         "its folder of tasks is taken");
+                         "has a " REGISTRY "; choose one of its datasets with --dataset NAME. "
+                         "Without --dataset, the tasks folder is used");
     BF_FREE char *folder = bf_path_join(checkout.root, url->folder != NULL ? url->folder : "tasks");
     bool has_folder = bf_checkout_holds(&checkout, folder) && bf_is_folder(folder);
     if (url->folder != NULL && !has_folder)

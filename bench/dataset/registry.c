@@ -122,7 +122,8 @@ static int read_other_repository(const char *text, const struct bf_git_url *home
 {
     BF_FREE char *url = *text == '/' ? bf_format("file://%s", text) : bf_strdup(text);
     if (!bf_is_git_url(url))
-        return bf_fail(err, BF_EINPUT, "git_url is no URL; write it as https://HOST/ORG/NAME.git");
+        return bf_fail(err, BF_EINPUT,
+                       "git_url is not a URL; write it as https://HOST/ORG/NAME.git");
     if (bf_git_url_parse(url, out, err) < 0)
         return -1;
     if (home != NULL && bf_starts_with(out->url, "file:") && !bf_starts_with(home->url, "file:"))
@@ -150,7 +151,7 @@ static int read_repository(const cJSON *entry, const struct bf_git_url *home,
     bf_replace(&out->ref, ref);
     return bf_is_git_ref(ref)
                ? 0
-               : bf_fail(err, BF_EINPUT, "git_commit_id is no commit; give its 40 digits");
+               : bf_fail(err, BF_EINPUT, "git_commit_id is not a commit hash; give its 40 digits");
 }
 
 static int read_task(const cJSON *entry, const struct bf_git_url *home,
@@ -183,7 +184,7 @@ static void warn_of_metrics(const char *path, const struct dataset_search *searc
         const char *type = bf_json_text(metric, "type");
         if (type != NULL && !bf_same(type, "mean"))
             bf_problems_warn(warnings, path, search->line,
-                             "Harbor sums up %s by the metric %s, and boxfleet by the mean; "
+                             "Harbor aggregates %s with the metric %s, but boxfleet uses the mean; "
                              "`boxfleet export` gives each trial's rewards",
                              search->name, type);
     }

@@ -107,7 +107,7 @@ static void read_image(const struct row_reader *reader)
     for (size_t i = 0; i < BF_COUNT(keys) && reader->row->image == NULL; i++) {
         reader->row->image = bf_strdup(optional_text(reader, keys[i]));
         if (reader->row->image != NULL && !bf_is_image_name(reader->row->image))
-            fault(reader, keys[i], "is no image's name; write one such as org/name:latest");
+            fault(reader, keys[i], "is not a valid image name; write one such as org/name:latest");
     }
 }
 
@@ -194,7 +194,7 @@ static void read_commit(const struct row_reader *reader)
         return;
     row->commit = commit;
     if (strspn(commit, ALPHANUMERIC) == 0 || commit[strspn(commit, ALPHANUMERIC "._/-")] != '\0')
-        fault(reader, "base_commit", "is no commit; give its 40 digits");
+        fault(reader, "base_commit", "is not a commit hash; give its 40 digits");
 }
 
 int bf_swe_row_read(const cJSON *json, const char *file, int line, struct bf_swe_row *out,

@@ -176,7 +176,7 @@ static void see_use(struct git_reading *reading, const struct bf_simple_command 
     bool may_be_path = false;
     for (const char *const *word = words + 1; *word != NULL && !bf_same(*word, "--"); word++) {
         if (reading->evidence == NULL && lies_past_base(reading, words[0], *word, may_be_path))
-            reading->evidence = bf_format("%s: %s is not of HEAD's history", command->text, *word);
+            reading->evidence = bf_format("%s: %s is not in HEAD's history", command->text, *word);
         may_be_path |= (*word)[0] != '-';
     }
 }

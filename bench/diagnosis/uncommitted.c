@@ -139,7 +139,7 @@ char *bf_ungraded_work(const char *changed, const char *graded)
         return NULL;
     BF_FREE char *paths = bf_strings_join(&left, ", ");
     return bf_format("only commits are graded, and %s in %zu file%s: %s",
-                     committed.count == 0 ? "none was made of the changes"
+                     committed.count == 0 ? "the agent committed none of its changes"
                                           : "changes were left uncommitted",
                      left.count, bf_plural(left.count), paths);
 }

@@ -125,7 +125,7 @@ static int check_index(const struct bf_archive_index *index, const char *folder,
                        index->boxfleet_version != NULL ? index->boxfleet_version : "unnamed");
     if (index->format < 1 || index->trials < 1 || index->blobs < 0 || index->bytes < 0 ||
         !bf_is_digest(index->manifest_sha256) || !bf_is_digest(index->trials_sha256))
-        return damaged("its index makes no sense", err);
+        return damaged("its index is invalid", err);
     if (index->trials > BF_MAX_RUN_TRIALS || index->blobs > MAX_BLOBS ||
         index->bytes > BF_MAX_ARCHIVE_BYTES)
         return bf_fail(err, BF_ELIMIT,
@@ -137,11 +137,10 @@ static int check_index(const struct bf_archive_index *index, const char *folder,
     int64_t free_bytes =
         statvfs(folder, &disk) == 0 ? (int64_t)(disk.f_bavail * disk.f_frsize) : INT64_MAX;
     if (index->bytes > free_bytes)
-        return bf_fail(
-            err, BF_ELIMIT,
-            "it is too large: it takes %s, and the state folder's disk has %s free; make "
-            "room, or choose another --home",
-            bf_show_size(index->bytes).text, bf_show_size(free_bytes).text);
+        return bf_fail(err, BF_ELIMIT,
+                       "it is too large: it takes %s, and the state folder's disk has %s free; "
+                       "free some space, or choose another --home",
+                       bf_show_size(index->bytes).text, bf_show_size(free_bytes).text);
     return 0;
 }
 
@@ -188,7 +187,7 @@ static int read_blob(struct archive_reading *unpacking, struct bf_err *err)
     BF_FREE char *blob = bf_strdup(name + strlen(BF_ARCHIVE_BLOBS));
     BF_FREE char *path = bf_path_join(run->folder, "incoming");
     if (!bf_is_digest(blob))
-        return damaged("a blob has no proper name", err);
+        return damaged("a blob has an invalid name", err);
     if (copy_entry(unpacking, NULL, path, NULL, err) < 0)
         return -1;
     if (bf_blob_adopt(run->folder, path, blob, false, err) < 0)

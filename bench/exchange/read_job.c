@@ -359,9 +359,10 @@ int bf_results_read_job(struct bf_results *results, const char *folder,
             "%s is not a job folder of Harbor or Pier: no folder in it has a " BF_JOB_RESULT,
             folder);
     if (job.unfinished > 0)
-        bf_log(BF_WARNING,
-               "left out %zu trial%s with no result yet; what has finished favours quick trials",
-               job.unfinished, bf_plural(job.unfinished));
+        bf_log(
+            BF_WARNING,
+            "left out %zu trial%s with no result yet; the results are biased towards fast trials",
+            job.unfinished, bf_plural(job.unfinished));
     if (job.unread > 0)
         bf_log(BF_WARNING, "left out the trajectory of %zu trial%s; the last: %s", job.unread,
                bf_plural(job.unread), job.why_unread.msg);

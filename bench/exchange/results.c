@@ -185,8 +185,7 @@ static void warn_of_lookalike(struct bf_results *results, const char *what, cons
     if ((*slot_of(&results->folded, key))++ > 0 && results->lookalikes++ < MAX_LOOKALIKES)
         bf_log(BF_WARNING,
                "the %s \"%s\" differs from another only in letter case, width or a final dot, and "
-               "is kept "
-               "apart from it",
+               "is treated as a different one",
                what, name);
 }
 

@@ -109,7 +109,8 @@ static void read_args(const struct bf_section *section, struct bf_strings *args)
     else if (strpbrk(line, "\"'\\") == NULL)
         bf_strings_split(args, line, " \t\n");
     else
-        bf_section_fault(section, "args", "has quotes in it; write a list, one argument an item");
+        bf_section_fault(section, "args",
+                         "has quotes in it; write a list, with one argument per item");
 }
 
 /* A table gives values; a list passes our own variables, as --env does, to this arm alone. */
@@ -147,7 +148,7 @@ static void refuse_without_model(const struct bf_section *section, const struct 
     static const char *const keys[] = {"sampling", "max_trial_cost"};
     for (size_t i = 0; i < BF_COUNT(keys) && harness->apis.count == 0 && !harness->builtin; i++)
         if (bf_section_has(section, keys[i]))
-            bf_section_fault(section, keys[i], "would change nothing, since %s has no `api`",
+            bf_section_fault(section, keys[i], "has no effect, since %s has no `api`",
                              harness->name);
 }
 

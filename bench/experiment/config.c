@@ -231,7 +231,7 @@ static int sort_words(const struct bf_strings *words, struct bf_config *config)
     for (size_t i = 0; i < words->count; i++) {
         const char *word = words->items[i];
         if (is_stray_file(words, word))
-            bf_problems_warn(config->problems, word, 0, "is no task, and is passed over");
+            bf_problems_warn(config->problems, word, 0, "is not a task, and is skipped");
         else if (!describes_a_run(word))
             bf_strings_add(&config->task_paths, word);
         else if (file == NULL)

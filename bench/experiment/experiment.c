@@ -100,15 +100,15 @@ int bf_experiment_check(const struct bf_experiment *experiment, struct bf_err *e
         return 0;
     size_t broken = count_broken(experiment);
     if (!bf_experiment_is_faulty(experiment)) {
-        bf_log(BF_WARNING, "leaving out %zu faulty task%s of %zu", broken, bf_plural(broken),
+        bf_log(BF_WARNING, "leaving out %zu invalid task%s of %zu", broken, bf_plural(broken),
                experiment->draft_count);
         return 0;
     }
     if (experiment->problems.faults == 0 && broken < experiment->draft_count)
-        return bf_fail(err, BF_EINPUT,
-                       "%zu faulty task%s of %zu, so nothing was started; --skip-broken runs the "
-                       "rest",
-                       broken, bf_plural(broken), experiment->draft_count);
+        return bf_fail(
+            err, BF_EINPUT,
+            "%zu invalid task%s of %zu, so nothing was started; --skip-broken runs the rest",
+            broken, bf_plural(broken), experiment->draft_count);
     return -1;
 }
 

@@ -114,14 +114,15 @@ static void check_scripts(const struct judge_use *use, const char *path, const c
         return;
     const char *sign = unserved_api_in(use, bf_buffer_text(&text));
     if (sign != NULL)
-        bf_problems_fault(&use->draft->problems, path, 0,
-                          "has \"%s\", an API that the gateway does not serve, but a verifier gets "
-                          "only a stand-in for %s; call Chat Completions at %s, or have task.toml "
-                          "take the key from a variable of another name, which puts it in the box",
-                          sign, use->judge->key_secret, use->url_variables.items[0]);
+        bf_problems_fault(
+            &use->draft->problems, path, 0,
+            "has \"%s\", an API that the gateway does not serve, but a verifier gets only a "
+            "placeholder for %s; call Chat Completions at %s, or have task.toml take the key from "
+            "a variable of another name, which puts it in the box",
+            sign, use->judge->key_secret, use->url_variables.items[0]);
     else if (has_own_address(use, bf_buffer_text(&text), host))
         bf_problems_fault(&use->draft->problems, path, 0,
-                          "calls %s itself, but a verifier gets only a stand-in for %s, which "
+                          "calls %s itself, but a verifier gets only a placeholder for %s, which "
                           "works at the address in %s; read that variable, or have task.toml take "
                           "the key from a variable of another name, which puts it in the box",
                           host, use->judge->key_secret, use->url_variables.items[0]);
@@ -239,6 +240,6 @@ void bf_experiment_read_judges(const struct bf_config *config, struct bf_experim
          value < config->values + config->value_count && !asked; value++)
         if (value->line == 0 && bf_starts_with(value->option->name, "judge-"))
             bf_config_fault(config, value,
-                            "no verifier has a judge's key, so it would change nothing; pass the "
-                            "key, as in --env OPENAI_API_KEY");
+                            "no verifier has a judge's key, so this has no effect; pass the key, "
+                            "as in --env OPENAI_API_KEY");
 }

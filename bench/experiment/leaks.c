@@ -177,7 +177,7 @@ static void tell_copy(struct findings *findings, const char *sum, const char *ho
     if ((script == NULL && written == NULL) || findings->copies++ >= MAX_TOLD_COPIES)
         return;
     BF_FREE char *what = script != NULL ? bf_format("solution/%s", script)
-                                        : bf_format("%s as the solution leaves it", written);
+                                        : bf_format("the solved version of %s", written);
     findings->draft->leaks = true;
     bf_problems_warn(&findings->draft->problems, findings->draft->folder, 0,
                      "the image already holds %s, %s %.300s; take it out of the image", what, how,

@@ -59,8 +59,8 @@ static void inherit(struct bf_config *config, const struct bf_manifest *run, con
             first = BF_TAKE(value);
         } else if (!bf_same(first, value)) {
             bf_problems_fault(config->problems, NULL, 0,
-                              "the arms of %s differ in their --%s; give the new arm's", run->name,
-                              name);
+                              "the arms of %s differ in their --%s; set it for the new arm",
+                              run->name, name);
             return;
         }
     }

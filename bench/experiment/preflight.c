@@ -42,7 +42,7 @@ static void add_verify_job(const struct bf_task *task, const struct bf_settings 
     hurried.verifier.timeout_seconds = fmin(task->verifier.timeout_seconds, VERIFY_SECONDS);
     bf_template_for_verifier(&hurried, settings,
                              BF_APPEND(submission->templates, submission->template_count));
-    add_job("a try of --verify", task, settings->labels, submission);
+    add_job("a preflight run of --verify", task, settings->labels, submission);
 }
 
 static void add_kit_job(const struct bf_task *task, const struct bf_arm *arm,
@@ -188,7 +188,7 @@ static int judge_kit(const struct bf_step_result *step, const cJSON *tag, const 
 static int judge_verify(const struct bf_step_result *step, const char *task, struct bf_err *err)
 {
     if (step->end == BF_END_TIMEOUT)
-        bf_log(BF_INFO, "--verify had not ended on the untouched %s after %s; going on", task,
+        bf_log(BF_INFO, "--verify had not ended on the untouched %s after %s; continuing", task,
                bf_show_duration(step->seconds).text);
     if (step->end == BF_END_EXITED && step->exit_code == 0)
         bf_log(BF_WARNING,
@@ -201,7 +201,7 @@ static int judge_verify(const struct bf_step_result *step, const char *task, str
         return 0;
     BF_FREE char *how = say_how(step);
     return bf_fail(err, BF_EINPUT,
-                   "--verify cannot start on the untouched %s: it %s. Mend the command, or install "
+                   "--verify cannot start on the untouched %s: it %s. Fix the command, or install "
                    "its program with --setup or --image. If the agent is to make that program, "
                    "write `test -x ./PROGRAM && ./PROGRAM`. No trial was started",
                    task, how);

@@ -62,7 +62,7 @@ static int check_options(const struct bf_arguments *arguments, const struct bf_m
         has_project |= run->tasks[k].verify != NULL && is_chosen(arguments, run->tasks[k].name);
     if (bf_arguments_has(arguments, "verify") && !has_project)
         return bf_fail(err, BF_EINPUT,
-                       "--verify is for a run on a project; mend a task's own tests/test.sh");
+                       "--verify is for a run on a project; for a task, fix its tests/test.sh");
     return 0;
 }
 

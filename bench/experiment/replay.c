@@ -21,8 +21,9 @@ static void refuse_changes(const struct bf_config *config)
     for (size_t i = 0; i < config->value_count; i++) {
         const char *name = config->values[i].option->name;
         if (bf_is_override(name) || bf_strings_has(&fixed, name))
-            bf_config_fault(config, &config->values[i],
-                            "a manifest fixes its tasks and arms; start a new run to change them");
+            bf_config_fault(
+                config, &config->values[i],
+                "a manifest's tasks and arms cannot be changed; start a new run instead");
     }
 }
 
@@ -41,10 +42,10 @@ static void refuse_cap_without_price(const struct bf_config *config,
     }
     for (size_t i = 0; i < manifest->arm_count; i++) {
         if (manifest->arms[i].api != NULL && isnan(manifest->arms[i].price.input))
-            bf_problems_fault(config->problems, config->manifest_file, 0,
-                              "a cap on cost needs the price of the arm %s; start a new run with "
-                              "--price",
-                              manifest->arms[i].name);
+            bf_problems_fault(
+                config->problems, config->manifest_file, 0,
+                "a cost cap needs the price of the arm %s; start a new run with --price",
+                manifest->arms[i].name);
     }
 }
 
@@ -80,8 +81,8 @@ static void read_harnesses(const struct bf_config *config, struct bf_experiment 
         if (experiment->harness_count > place &&
             !has_arm_of(&experiment->manifest, &experiment->harnesses[place]))
             bf_config_fault(config, value,
-                            "%s is not a harness that %s ran, and a manifest fixes its arms; name "
-                            "the tasks' folder to start a new run",
+                            "%s is not a harness that %s ran, and a manifest's arms cannot be "
+                            "changed; name the tasks' folder to start a new run",
                             value->text, config->manifest_file);
     }
 }
@@ -103,8 +104,8 @@ static void move_tasks(const struct bf_config *config, struct bf_manifest *manif
     }
     if (named.count > 0 && !moved)
         bf_problems_fault(config->problems, config->manifest_file, 0,
-                          "has none of the tasks in %s, and a manifest fixes its tasks; start a "
-                          "new run to change them",
+                          "has none of the tasks in %s, and a manifest's tasks cannot be changed; "
+                          "start a new run instead",
                           named.items[0].origin.url != NULL ? named.items[0].origin.url
                                                             : config->task_paths.items[0]);
 }

@@ -36,7 +36,8 @@ int bf_check_passed(const char *name, struct bf_err *err)
                        "then pass --env %.*s",
                        length, name, length, name);
     if (!bf_is_variable_name(name))
-        return bf_fail(err, BF_EINPUT, "that is no variable's name; give one such as HF_TOKEN");
+        return bf_fail(err, BF_EINPUT,
+                       "that is not a valid variable name; give one such as HF_TOKEN");
     if (getenv(name) == NULL)
         return bf_fail(err, BF_EINPUT, "%s is not set; export it first", name);
     return 0;

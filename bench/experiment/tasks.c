@@ -143,7 +143,7 @@ static void add_project(struct chooser *chooser, const struct bf_section *sectio
     };
     if (bf_node_text(section->map, "image") != NULL && project.image != NULL &&
         !bf_is_image_name(project.image))
-        bf_section_fault(section, "image", "is no image's name; write one such as node:22");
+        bf_section_fault(section, "image", "is not a valid image name; write one such as node:22");
     if (*name == '\0' || strchr(name, '/') != NULL)
         bf_section_fault(section, "name", "cannot be empty or hold a /; choose another");
     struct bf_draft *draft = offer(chooser, name);
@@ -207,9 +207,9 @@ static void check_filter(const struct chooser *chooser, const struct bf_config_v
             return;
     }
     const char *near = bf_nearest(filter->text, (const char *const *)names->items);
-    BF_FREE char *cure = near != NULL
-                             ? bf_format("did you mean %s?", near)
-                             : bf_format("it is tried on names such as %s", names->items[0]);
+    BF_FREE char *cure = near != NULL ? bf_format("did you mean %s?", near)
+                                      : bf_format("the pattern is matched against names such as %s",
+                                                  names->items[0]);
     if (bf_same(filter->option->name, "task"))
         bf_config_fault(chooser->config, filter, "%s matches no task; %s", filter->text, cure);
     else

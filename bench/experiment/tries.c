@@ -91,7 +91,7 @@ static void add_errand(struct bf_template *template, const char *who, const cJSO
         *job = (struct bf_job){.id = bf_format("%s-%zu", submission->group, index),
                                .template = (int64_t)index,
                                .labels = cJSON_Duplicate(labels, true)};
-        bf_map_set(&job->tag, "about", "a try of a model");
+        bf_map_set(&job->tag, "about", "a preflight request to a model");
     }
     cJSON *tag = submission->jobs[index].tag;
     const char *others = bf_json_text(tag, "for");
@@ -202,12 +202,12 @@ bool bf_try_was_refused(const struct bf_submission *submission, const struct bf_
     const char *who = bf_json_text(job->tag, "for");
     BF_FREE char *words = bf_text_line(traffic->unserved);
     if (status < 400 || (status >= 500 && status != 501) || is_about_our_form(route, traffic)) {
-        bf_log(BF_WARNING, "the try for %s was not served, but the run starts all the same: %s",
+        bf_log(BF_WARNING, "the preflight request for %s failed, but the run starts anyway: %s",
                who, words);
         return false;
     }
     BF_FREE char *cure = cure_for(route, traffic);
-    bf_log(BF_ERROR, "the try for %s was refused: %s%s %s", who, words,
+    bf_log(BF_ERROR, "the preflight request for %s was rejected: %s%s %s", who, words,
            bf_ends_with(words, ".") ? "" : ".", cure);
     return true;
 }

@@ -49,8 +49,8 @@ static void refuse_without_model(const struct bf_config *config,
         bool is_label = bf_same(option->name, "model");
         if (flag != NULL && !is_label && !(all_builtin && bf_starts_with(option->name, "max-")))
             bf_config_fault(config, flag,
-                            "no harness of this run has an `api`, so it would change nothing; "
-                            "add one, such as \"api: openai-chat\", or leave it out");
+                            "no harness of this run has an `api`, so this has no effect; add one, "
+                            "such as \"api: openai-chat\", or leave it out");
     }
 }
 
@@ -82,7 +82,7 @@ void bf_refuse_unused(const struct bf_config *config, const struct bf_experiment
             refuse_overruled(config, "projects", of_projects[i], of_projects[i]);
     if (flag_of(config, "prices") != NULL && bf_config_find(config, "price") != NULL)
         bf_config_fault(config, flag_of(config, "prices"),
-                        "a price is given too, and would serve every arm; keep one of the two");
+                        "a price is given too, and would apply to every arm; keep one of the two");
     refuse_without_model(config, experiment);
     refuse_second_labels(config);
 }

@@ -162,7 +162,7 @@ static void read_own_args(const struct bf_section *root, struct bf_harness *out)
     struct bf_err err;
     bf_section_texts(root, "args", &args);
     if (bf_node_text(root->map, "args") != NULL)
-        bf_section_fault(root, "args", "must be a list, with one argument an item");
+        bf_section_fault(root, "args", "must be a list, with one argument per item");
     else if (out->command.count > 0 && add_args(out, &args, &out->command, &err) < 0)
         bf_section_fault(root, "args", "cannot be passed: %s", err.msg);
 }

@@ -167,8 +167,8 @@ static int extend(const struct bf_section *root, const char *spec, int depth,
     int line = bf_section_line(root, "extends");
     if (depth == BF_HARNESS_MAX_EXTENDS)
         return bf_problems_fault(root->problems, out->file, line,
-                                 "extends goes round in a circle, or past the limit of %d files; "
-                                 "end it at a file that extends no other",
+                                 "extends forms a cycle, or is past the limit of %d files; end it "
+                                 "at a file that extends no other",
                                  BF_HARNESS_MAX_EXTENDS);
     BF_HARNESS_SOURCE base = {0};
     BF_PROBLEMS problems = {0};

@@ -166,7 +166,7 @@ static int run_make_kit(const struct bf_kit_recipe *recipe, const char *version,
                          .timeout_seconds = INSTALL_SECONDS};
     if (bf_process_run(&python, err) < 0) {
         if (err->code == ENOENT)
-            return bf_fail(err, BF_EINPUT, "it takes python3 with pip, which is not on PATH");
+            return bf_fail(err, BF_EINPUT, "it needs python3 with pip, which is not on PATH");
         return -1;
     }
     if (python.exit_code != 0)
@@ -260,7 +260,8 @@ int bf_kit_install(const struct bf_kit_recipe *recipe, const char *version, stru
     if (find_or_make(recipe, version, out, err) < 0)
         return -1;
     if (bf_kit_locks_add(recipe, out->lock, err) < 0)
-        bf_log(BF_WARNING, "%s; without a lock file, others may get another kit", err->msg);
+        bf_log(BF_WARNING, "%s; without a lock file, others may get different package versions",
+               err->msg);
     return 0;
 }
 

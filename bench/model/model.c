@@ -142,7 +142,7 @@ static int resolve_price(const struct bf_model_choice *choice, struct bf_arm *ar
         return found < 0 ? -1 : 0;
     if (choice->capped)
         return bf_fail(err, BF_EINPUT,
-                       "a cap on cost needs the price of %s; give --price IN,OUT,CACHED or %s%s",
+                       "a cost cap needs the price of %s; give --price IN,OUT,CACHED or %s%s",
                        choice->model, file != NULL ? "add the model to " : "--prices FILE",
                        file != NULL ? file : "");
     if (file != NULL)

@@ -43,7 +43,7 @@ static void read_upstreams(const struct bf_section *row, struct bf_provider *out
         struct bf_section table = bf_section_child(row, "base_url");
         bf_section_refuse_unknown(&table, bf_api_names);
         if (apis.count > 0)
-            bf_section_fault(row, "api", "says again what the keys of base_url say; leave it out");
+            bf_section_fault(row, "api", "repeats what the keys of base_url say; leave it out");
         for (enum bf_api api = 0; api < BF_API_COUNT; api++)
             read_upstream(&table, bf_api_names[api], api, out);
     } else {
@@ -76,7 +76,7 @@ static void read_header(const struct bf_section *headers, const char *name, stru
     BF_FREE char *variable = value != NULL ? variable_in(value) : NULL;
     bool holds_key = strcasecmp(name, "authorization") == 0 || strcasestr(name, "key") != NULL;
     if (!bf_is_header_name(name)) {
-        bf_section_fault(headers, name, "is no header that a provider may add; leave it out");
+        bf_section_fault(headers, name, "is not a header that a provider may add; leave it out");
     } else if (value == NULL || !bf_is_header_value(value)) {
         bf_section_fault(headers, name, "needs a value of plain ASCII, on one line");
     } else if (variable == NULL && (holds_key || strstr(value, "${") != NULL)) {
@@ -98,9 +98,10 @@ static void read_key(const struct bf_section *row, struct bf_provider *out)
         bf_section_fault(row, "key", "must name a variable, as in \"${CORP_API_KEY}\"");
     out->key_header = bf_strdup(bf_section_text(row, "key_header"));
     if (out->key_header != NULL && !bf_is_header_name(out->key_header))
-        bf_section_fault(row, "key_header", "is no header's name; write one such as api-key");
+        bf_section_fault(row, "key_header",
+                         "is not a valid header name; write one such as api-key");
     else if (out->key_header != NULL && key == NULL)
-        bf_section_fault(row, "key_header", "has no key to carry; add `key`");
+        bf_section_fault(row, "key_header", "has no key to send; add `key`");
 }
 
 static void read_provider(const struct bf_section *row, const char *name, struct bf_provider *out)

@@ -33,7 +33,7 @@ int bf_price_parse(const char *text, struct bf_price *out, struct bf_err *err)
     if (!valid || count < 3)
         return bf_fail(err, BF_EINPUT,
                        "the price \"%s\" is not IN,OUT,CACHED[,CACHE_WRITE]; give three or four "
-                       "numbers, in dollars for a million tokens, such as 3,15,0.30,3.75",
+                       "numbers, in dollars per million tokens, such as 3,15,0.30,3.75",
                        text);
     *out = (struct bf_price){.input = numbers[0],
                              .output = numbers[1],

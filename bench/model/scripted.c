@@ -192,7 +192,7 @@ struct bf_scripted_model *bf_scripted_start(int *port, struct bf_err *err)
     listener = -1;
     uv_async_init(&model->loop, &model->stop, on_stop);
     if (uv_thread_create(&model->thread, serve, &model->loop) < 0) {
-        bf_err_set(err, BF_EFAILED, "there is no thread to spare for the scripted model");
+        bf_err_set(err, BF_EFAILED, "cannot start a thread for the scripted model");
         return NULL;
     }
     *port = bound.port;

@@ -35,7 +35,9 @@ static int add_secret(const char *name, const char *user, const char *cure, cJSO
     if (key[0] == '\0')
         return bf_fail(err, BF_EINPUT, "%s is not set, and %s needs it; %s", name, user, cure);
     if (!bf_is_header_value(key))
-        return bf_fail(err, BF_EINPUT, "%s holds a character that no key has; copy it again", name);
+        return bf_fail(err, BF_EINPUT,
+                       "%s contains a character that is not valid in an API key; copy it again",
+                       name);
     bf_json_set_text(secrets, name, key);
     return 0;
 }

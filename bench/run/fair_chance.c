@@ -34,7 +34,7 @@ static bool judge_failed(const struct bf_trial_facts *seen, struct bf_trial *tri
                          bf_or_else(box->fault.evidence, "the judge's provider failed"));
     const cJSON *unserved = cJSON_GetArrayItem(box->traffic.judging.unserved, 0);
     return box->fault.kind == BF_FAULT_NONE && unserved != NULL &&
-           bf_settle(trial, BF_ERRORED, "judge", "the verifier's last request was not served: %s",
+           bf_settle(trial, BF_ERRORED, "judge", "the verifier's last model request failed: %s",
                      unserved->valuestring);
 }
 
@@ -142,11 +142,11 @@ static bool model_never_served(const struct bf_trial_facts *seen, struct bf_tria
     if (seen->agent == NULL || seen->agent->end == BF_END_INTERRUPTED)
         return false;
     if (traffic->served == 0 && traffic->unserved != NULL)
-        return bf_settle(trial, BF_ERRORED, "provider", "no request was served: %s",
+        return bf_settle(trial, BF_ERRORED, "provider", "no model request succeeded: %s",
                          traffic->unserved);
     return traffic->tools_rejected != NULL && traffic->tool_calls == 0 &&
            traffic->served <= SIDE_REQUESTS &&
-           bf_settle(trial, BF_ERRORED, "provider", "no request with tools was served: %s",
+           bf_settle(trial, BF_ERRORED, "provider", "no model request with tools succeeded: %s",
                      traffic->tools_rejected);
 }
 
@@ -162,9 +162,8 @@ static bool model_stopped_serving(const struct bf_trial_facts *seen, struct bf_t
     bool exited = agent->end == BF_END_EXITED;
     bool died = agent->end == BF_END_BUDGET || (exited && !bf_step_went_well(agent));
     bool stranded = traffic->unserved_had_tools && (exited || agent->end == BF_END_TIMEOUT);
-    return (died || stranded) &&
-           bf_settle(trial, BF_ERRORED, "provider", "its last request was not served: %s",
-                     traffic->unserved);
+    return (died || stranded) && bf_settle(trial, BF_ERRORED, "provider",
+                                           "its last model request failed: %s", traffic->unserved);
 }
 
 /* Whether a separate verifier gets what this step of the agent's box collected. */
@@ -180,11 +179,12 @@ static bool work_past_limit(const struct bf_trial_facts *seen, struct bf_trial *
     const struct bf_result *box = seen->agent_box;
     for (size_t i = 0; seen->tag->role == BF_ROLE_AGENT && i < box->step_count; i++)
         if (box->steps[i].past_limit != NULL && is_for_verifier(seen->tag, box->steps[i].name))
-            return bf_settle(trial, BF_ERRORED, "too_large", "the verifier did not get %s%s",
-                             box->steps[i].past_limit,
-                             seen->tag->by_exit_code
-                                 ? "; if that is no work, name it in .gitignore or --protect"
-                                 : "");
+            return bf_settle(
+                trial, BF_ERRORED, "too_large", "the verifier did not get %s%s",
+                box->steps[i].past_limit,
+                seen->tag->by_exit_code
+                    ? "; if that is not part of the work, list it in .gitignore or --protect"
+                    : "");
     return false;
 }
 

@@ -146,7 +146,7 @@ static int save(const char *blobs, const cJSON *file, const char *folder, const 
 {
     const char *entry = bf_json_text(file, bf_json_get(file, "file") != NULL ? "file" : "entry");
     if (!bf_is_entry_name(path) || (entry != NULL && !bf_is_entry_name(entry)))
-        return bf_fail(err, BF_EINPUT, "\"%s\" is no place for a file of a trial", path);
+        return bf_fail(err, BF_EINPUT, "\"%s\" is not a valid path for a trial's file", path);
     BF_FREE char *staging = bf_format("%s/.unpacking-%s", folder, bf_random_hex(8).hex);
     BF_FREE char *source = bf_path_join(staging, entry != NULL ? bf_path_name(entry) : "");
     const struct bf_unpack_options as_new = {.ignore_ranks = true};
@@ -160,7 +160,7 @@ char *bf_trial_step_folder(const char *folder, const struct bf_trial *step, stru
 {
     if (step->name != NULL && bf_is_entry_name(step->name) && strchr(step->name, '/') == NULL)
         return bf_format("%s/steps/%s", folder, step->name);
-    bf_err_set(err, BF_EINPUT, "a step's name is no name for a folder");
+    bf_err_set(err, BF_EINPUT, "a step's name is not a valid folder name");
     return NULL;
 }
 

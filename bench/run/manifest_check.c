@@ -94,7 +94,9 @@ int bf_manifest_check_size(const struct bf_manifest *manifest, struct bf_err *er
     if (manifest->task_count == 0 || manifest->arm_count == 0 || settings->repeats < 1)
         return bf_fail(err, BF_EINPUT, "a run needs a task, an arm, and at least one repeat");
     if (settings->retries < 0 || settings->retries > MAX_RETRIES || settings->sample < 0)
-        return bf_fail(err, BF_EINPUT, "retries go from 0 to %d, and a sample from 0", MAX_RETRIES);
+        return bf_fail(err, BF_EINPUT,
+                       "retries must be from 0 to %d, and sample must not be negative",
+                       MAX_RETRIES);
     if (settings->stop_when_decided && manifest->arm_count != 2)
         return bf_fail(err, BF_EINPUT, "--stop-when-decided needs exactly two arms");
     if (settings->race && manifest->arm_count < 2)

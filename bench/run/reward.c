@@ -42,7 +42,8 @@ static void take_text(const char *text, struct bf_reward *reward)
 {
     struct bf_err err;
     if (bf_parse_number(text, 0, DBL_MAX, &reward->value, &err) < 0)
-        refuse(reward, BF_REWARD_BAD, "reward.txt holds \"%.60s\", not a number from 0 up", text);
+        refuse(reward, BF_REWARD_BAD, "reward.txt holds \"%.60s\", not a number of 0 or more",
+               text);
     else if (bf_json_get(reward->all, "reward") == NULL)
         bf_json_set_number(reward->all, "reward", reward->value);
 }
@@ -63,10 +64,11 @@ static void take_key(const cJSON *json, const char *key, struct bf_reward *rewar
     const cJSON *value = deciding_value(json, key);
     if (value == NULL)
         refuse(reward, BF_REWARD_NONE,
-               "reward.json has no key \"%.60s\"; --reward-key names the one that decides",
+               "reward.json has no key \"%.60s\"; --reward-key names the key that decides pass or "
+               "fail",
                key != NULL ? key : "reward");
     else if (!isfinite(as_number(value)) || as_number(value) < 0)
-        refuse(reward, BF_REWARD_BAD, "\"%.60s\" in reward.json is not a number from 0 up",
+        refuse(reward, BF_REWARD_BAD, "\"%.60s\" in reward.json is not a number of 0 or more",
                value->string);
     else
         reward->value = as_number(value);

@@ -73,7 +73,8 @@ static void explain_early_end(const struct bf_result *box, const struct bf_trial
         bf_settle(trial, BF_ERRORED, name, "%s", bf_or_else(box->fault.evidence, name));
     } else if (box->complete) {
         bf_settle(trial, BF_FAIL, "stopped_early",
-                  "no step ran after %s, whose verifier did not end well at the time", step->name);
+                  "no step ran after %s, whose verifier failed when the trial first ran",
+                  step->name);
     } else {
         BF_FREE char *how = bf_how_step_ended(bf_last_step(box));
         bf_settle(trial, BF_FAIL, "box_wrecked", "%s", how);
@@ -154,7 +155,8 @@ void bf_outcome_of_steps(const struct bf_tag *tag, const struct bf_result *box,
         return;
     if (isnan(trial->reward))
         bf_settle(trial, BF_ERRORED, "no_reward",
-                  "the steps' rewards have no key \"%s\"; --reward-key names the one that decides",
+                  "the steps' rewards have no key \"%s\"; --reward-key names the key that decides "
+                  "pass or fail",
                   bf_or_else(tag->reward_key, "reward"));
     else
         trial->outcome = trial->reward >= 1 ? BF_PASS : BF_FAIL;

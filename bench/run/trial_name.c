@@ -94,10 +94,10 @@ static void explain_none(const struct bf_trial_name *name, struct bf_err *err)
         bf_err_set(err, BF_EMISSING, "there is no run named \"%.100s\"; `boxfleet ls` lists them",
                    name->run);
     else
-        bf_err_set(err, BF_EMISSING,
-                   "there is no trial \"%.200s\"; `boxfleet results %s` lists them, and one is "
-                   "named " FORMS,
-                   name->text, name->runs.count == 1 ? name->runs.items[0] : "RUN");
+        bf_err_set(
+            err, BF_EMISSING,
+            "there is no trial \"%.200s\"; `boxfleet results %s` lists them. Name a trial " FORMS,
+            name->text, name->runs.count == 1 ? name->runs.items[0] : "RUN");
 }
 
 char *bf_trial_name_choose(const struct bf_trial_name *name, struct bf_err *err)
@@ -126,7 +126,7 @@ char *bf_trial_name_choose(const struct bf_trial_name *name, struct bf_err *err)
     if (count == 0)
         explain_none(name, err);
     else
-        bf_err_set(err, BF_EINPUT, "\"%.100s\" fits %zu trials: %s%s; name one " FORMS, name->text,
-                   count, examples, count > MAX_LISTED ? ", ..." : "");
+        bf_err_set(err, BF_EINPUT, "\"%.100s\" matches %zu trials: %s%s; name one " FORMS,
+                   name->text, count, examples, count > MAX_LISTED ? ", ..." : "");
     return NULL;
 }

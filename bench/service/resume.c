@@ -355,8 +355,8 @@ int bf_change_resume(const struct bf_store_paths *store, const char *run, const 
         return -1;
     if (adds_cap && stored.status.state == BF_RUN_RUNNING)
         return bf_fail(err, BF_ECONFLICT,
-                       "%s is running without a cap, and its boxes would not keep to one; "
-                       "`boxfleet cancel %s` first",
+                       "%s is running without a cap, and its running boxes would ignore a new one; "
+                       "run `boxfleet cancel %s` first",
                        manifest.name, manifest.name);
     if (decided && request.drop_arms.count == 0)
         return bf_fail(err, BF_EINPUT,

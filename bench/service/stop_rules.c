@@ -203,7 +203,7 @@ static struct bf_stop check_race(struct bf_stop_rules *rules)
         rules->arms[i].dropped = BF_DROPPED_BY_RACE;
         stop.arm = rules->arms[i].name;
         stop.reason = bf_dropped_names[BF_DROPPED_BY_RACE];
-        (void)snprintf(stop.detail, sizeof stop.detail, "%s has beaten it after %d trials each",
+        (void)snprintf(stop.detail, sizeof stop.detail, "beaten by %s after %d trials each",
                        rules->arms[racer->beaten_by].name, (int)racer->beaten_at);
         return stop;
     }

@@ -156,7 +156,7 @@ static void read_environment(const struct bf_section *section, const struct bf_s
     out->image.name = read_text(section, "docker_image");
     if (out->image.name != NULL && !bf_is_image_name(out->image.name))
         bf_section_fault(section, "docker_image",
-                         "is no image's name; write one such as debian:12");
+                         "is not a valid image name; write one such as debian:12");
     out->image.timeout_seconds = read_timeout(section, "build_timeout_sec", 600);
     read_limits(section, &out->limits, lines);
     out->workdir = read_text(section, "workdir");

@@ -48,7 +48,7 @@ int bf_task_check_stays_in(struct bf_draft *draft, const char *name, const char 
     BF_FREE char *real_bound = realpath(bound, NULL);
     if (real == NULL || real_bound == NULL)
         return bf_task_fault(draft, name,
-                             "is a broken symlink, or out of reach; put the file there");
+                             "is a broken symlink, or cannot be accessed; put the file there");
     if (!bf_path_is_inside(real, real_bound))
         return bf_task_fault(draft, name, "is a symlink that leaves its folder; put a copy there");
     return 0;

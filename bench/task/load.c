@@ -26,12 +26,12 @@ static void check_conversation(struct bf_draft *draft, bool has_harness)
         return;
     if (has_harness)
         bf_task_fault(draft, name,
-                      "is a conversation for the agent to go on with, which boxfleet cannot give "
-                      "to a harness; leave the task out with --exclude-task or --skip-broken");
+                      "is a conversation for the agent to continue, which boxfleet cannot give to "
+                      "a harness; leave the task out with --exclude-task or --skip-broken");
     else
         bf_problems_warn(&draft->problems, path, 0,
-                         "is a conversation for the agent to go on with, so only oracle and nop "
-                         "can run this task");
+                         "is a conversation for the agent to continue, so only oracle and nop can "
+                         "run this task");
 }
 
 static void check_folders(struct bf_draft *draft)

@@ -43,7 +43,7 @@ static void add_reference(const struct bf_section *headers, const char *key, cha
     if (separator != NULL)
         *separator = '\0';
     if (!bf_is_variable_name(inside) || (fallback != NULL && strstr(fallback, "${") != NULL))
-        bf_section_fault(headers, key, "has a faulty ${; write ${NAME} or ${NAME:-default}");
+        bf_section_fault(headers, key, "has an invalid ${; write ${NAME} or ${NAME:-default}");
     else if (fallback != NULL && *fallback != '\0' && names_a_credential(inside))
         refuse_credential(headers, key);
     else if (passed == NULL || bf_strings_has(passed, inside))
@@ -64,7 +64,8 @@ static void read_header(const struct bf_section *headers, const char *key,
     if (rest == NULL)
         return;
     if (!matches("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$", key) || strpbrk(rest, "\r\n") != NULL) {
-        bf_section_fault(headers, key, "is no HTTP header; give a name and one line of text");
+        bf_section_fault(headers, key,
+                         "is not a valid HTTP header; give a name and one line of text");
         return;
     }
     if (names_a_credential(key) && !matches(only_references, rest)) {

@@ -10,7 +10,8 @@ static int set_memory(struct bf_overrides *overrides, const char *value, struct 
     if (bf_parse_size(value, &bytes, err) < 0)
         return -1;
     if (bytes < 6 * BF_MIB)
-        return bf_fail(err, BF_EINPUT, "%s is under Docker's least, 6m; give a unit, as in 512m",
+        return bf_fail(err, BF_EINPUT,
+                       "%s is below Docker's minimum of 6m; give a unit, as in 512m",
                        bf_show_size(bytes).text);
     overrides->memory_bytes = bytes;
     return 0;
@@ -59,8 +60,8 @@ int bf_overrides_set(struct bf_overrides *overrides, const char *flag, const cha
     if (!bf_same(flag, "image"))
         return bf_fail(err, BF_EINPUT, "--%s overrides nothing", flag);
     if (!bf_is_image_name(value))
-        return bf_fail(err, BF_EINPUT, "\"%s\" is no image's name; write one such as debian:12",
-                       value);
+        return bf_fail(err, BF_EINPUT,
+                       "\"%s\" is not a valid image name; write one such as debian:12", value);
     overrides->image = value;
     return 0;
 }

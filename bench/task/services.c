@@ -154,11 +154,10 @@ void bf_task_close_networks(struct bf_draft *draft)
     BF_FREE char *file = bf_path_join(draft->folder, "environment/" BF_COMPOSE_FILE);
     for (size_t i = 0; closed && i < agents->compose.sidecar_count; i++)
         if (!agents->compose.sidecars[i].offline)
-            bf_problems_warn(
-                &draft->problems, file, 0,
-                "main cannot reach the outside, so in boxfleet %s cannot either; if it "
-                "must, use network_mode = \"allowlist\" in task.toml instead",
-                agents->compose.sidecars[i].name);
+            bf_problems_warn(&draft->problems, file, 0,
+                             "main has no network access, so in boxfleet %s cannot either; if it "
+                             "must, use network_mode = \"allowlist\" in task.toml instead",
+                             agents->compose.sidecars[i].name);
 }
 
 /* Packing */

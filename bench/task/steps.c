@@ -28,7 +28,8 @@ static const char *read_name(const struct bf_section *step, struct bf_strings *t
     BF_FREE char *composed = bf_text_name(name);
     BF_FREE char *folded = bf_text_folded(composed);
     if (bf_strings_has(taken, folded)) {
-        bf_section_fault(step, "name", "\"%s\" is that of an earlier step too; rename one", name);
+        bf_section_fault(step, "name", "\"%s\" is also the name of an earlier step; rename one",
+                         name);
         return NULL;
     }
     bf_strings_add(taken, folded);

@@ -46,7 +46,8 @@ static void read_one(const struct bf_section *env, const struct bf_node *node,
                      const struct bf_strings *passed, struct bf_variables *out)
 {
     if (*node->key == '\0' || strchr(node->key, '=') != NULL) {
-        bf_section_fault(env, node->key, "is no variable's name; write the name alone as the key");
+        bf_section_fault(env, node->key,
+                         "is not a valid variable name; write the name alone as the key");
         return;
     }
     const char *value = node->kind == BF_NODE_NULL ? "" : bf_section_text(env, node->key);

@@ -35,8 +35,8 @@ struct atif_writer {
 static bool take_room(struct atif_writer *writer, size_t bytes, size_t limit)
 {
     if (writer->bytes + bytes + STEP_BYTES > limit) {
-        bf_recorded_calls_note_gap(writer->calls,
-                                   "Some messages are left out, since all would pass 96 MiB.");
+        bf_recorded_calls_note_gap(
+            writer->calls, "Some messages are left out, since the total would exceed 96 MiB.");
         return false;
     }
     writer->bytes += bytes + STEP_BYTES;
@@ -251,7 +251,7 @@ static const char *why_it_ended(const cJSON *reply)
     if (detail != NULL)
         return detail;
     return bf_same(outcome, "abandoned") ? "the harness did not wait for all of the reply"
-                                         : "the agent was stopped before the reply was whole";
+                                         : "the agent was stopped before the reply was complete";
 }
 
 static void add_turn(struct atif_writer *writer, struct bf_recorded_call *call)

@@ -96,8 +96,9 @@ static void add_to_list(struct calls_reading *reading, struct bf_message_list *l
     if (message != NULL && reading->listed++ < MAX_LISTED)
         *BF_APPEND(list->items, list->count) = message;
     if (reading->listed == MAX_LISTED + 1)
-        bf_recorded_calls_note_gap(reading->calls, "The last requests are left out: all together "
-                                                   "list more than 25 million messages.");
+        bf_recorded_calls_note_gap(reading->calls,
+                                   "The last requests are left out: together the requests contain "
+                                   "more than 25 million messages.");
 }
 
 static void add_ids(struct calls_reading *reading, struct bf_message_list *list, const cJSON *ids,
@@ -209,7 +210,7 @@ void bf_recorded_calls_read(const char *text, size_t length, struct bf_recorded_
     for (const char *end = text + length, *newline; text < end; text = newline + 1) {
         newline = memchr(text, '\n', end - text);
         if (newline == NULL) {
-            bf_recorded_calls_note_gap(calls, "The recording's last line is not whole.");
+            bf_recorded_calls_note_gap(calls, "The recording's last line is incomplete.");
             return;
         }
         read_line(&reading, text, newline - text);

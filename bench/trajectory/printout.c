@@ -159,7 +159,8 @@ static void notice_new_attempt(struct bf_printout *printout, const struct bf_tur
 {
     const char *began = bf_json_text(first->step, "timestamp");
     if (printout->turn_count > 0 && !bf_same(began, printout->began)) {
-        (void)fputs("\nThat attempt was given up, and another has begun.\n", printout->out);
+        (void)fputs("\nThat attempt was discarded, and a new attempt has started.\n",
+                    printout->out);
         bf_printout_free(printout);
     }
     bf_replace(&printout->began, began);
@@ -195,6 +196,6 @@ void bf_printout_finish(struct bf_printout *printout, const cJSON *trajectory)
     const cJSON *gap;
     cJSON_ArrayForEach(gap, bf_json_get(bf_json_get(trajectory, "extra"), "cut"))
         if (cJSON_IsString(gap))
-            print_title(printout, RED, "\nThe record is not whole. ", gap->valuestring);
+            print_title(printout, RED, "\nThe recording is incomplete. ", gap->valuestring);
     (void)fflush(printout->out);
 }

@@ -92,7 +92,7 @@ void bf_recorded_calls_add_token_ids(struct bf_recorded_calls *calls)
     if (!was_asked)
         return;
     if (had_secrets(calls)) {
-        bf_recorded_calls_note_gap(calls, "Token ids are left out: they would spell a secret.");
+        bf_recorded_calls_note_gap(calls, "Token ids are left out: they would reveal a secret.");
         return;
     }
     qsort(calls->items, calls->count, sizeof(struct bf_recorded_call *), by_end);
@@ -106,7 +106,8 @@ void bf_recorded_calls_add_token_ids(struct bf_recorded_calls *calls)
             bf_recorded_calls_note_gap(calls, "The server gave no token ids for some turns.");
     }
     if (bytes > MAX_BYTES)
-        bf_recorded_calls_note_gap(calls, "The last turns have no token ids: all pass 512 MiB.");
+        bf_recorded_calls_note_gap(calls,
+                                   "The last turns have no token ids: the total exceeds 512 MiB.");
     for (size_t i = 0; i < calls->count; i++)
         free(prompts[i].ids);
 }

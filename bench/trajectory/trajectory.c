@@ -16,7 +16,7 @@ static cJSON *from_recording(const char *text, size_t length, const cJSON *file,
     if (cJSON_GetArraySize(range) == 2)
         bf_recorded_calls_keep(&calls, range->child->valueint, range->child->next->valueint);
     if (calls.count == 0) {
-        bf_err_set(err, BF_EMISSING, "it has no trajectory: no call of a model is recorded%s%s",
+        bf_err_set(err, BF_EMISSING, "it has no trajectory: no model call was recorded%s%s",
                    calls.gaps.count > 0 ? ". " : "",
                    calls.gaps.count > 0 ? calls.gaps.items[0] : "");
         return NULL;

@@ -38,7 +38,7 @@ static int guard(void *context, struct bf_request *request, const struct bf_endp
     BF_FREE char *own_origin = bf_format("http://%s", host != NULL ? host : "");
     BF_FREE char *own_bearer = bf_format("Bearer %s", viewer->secret.hex);
     if (!is_loopback_name(host) || (origin != NULL && !bf_same(origin, own_origin))) {
-        bf_err_set(err, BF_EDENIED, "these pages answer only themselves, on loopback");
+        bf_err_set(err, BF_EDENIED, "the web UI accepts only same-origin requests on loopback");
         return 403;
     }
     if (endpoint->right == BF_RIGHT_PUBLIC ||

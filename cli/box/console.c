@@ -100,7 +100,7 @@ static int take_frame(struct bridge *bridge, struct bf_stream_end *end, struct b
 {
     struct bf_frame frame;
     if (bf_frame_receive(bridge->stream, bridge->room, sizeof bridge->room, &frame) < 0)
-        return bf_fail(err, BF_EUNREACHABLE, "the connection to the box was cut");
+        return bf_fail(err, BF_EUNREACHABLE, "the connection to the box was lost");
     if (frame.type == BF_FRAME_END || frame.type == BF_FRAME_ERROR)
         return bf_stream_read_end(&frame, end, err) < 0 ? -1 : ENDED;
     if (!bridge->console->started)
@@ -233,11 +233,13 @@ int bf_console_exit_code(const struct bf_console *console, const struct bf_strea
                    ? 128 + console->interrupted_by
                    : (int)end->exit_code;
     case BF_END_TIMEOUT:
-        bf_log(BF_WARNING, "The command was stopped at its time limit, after %s; --timeout sets it",
+        bf_log(BF_WARNING,
+               "The command was stopped at its time limit, after %s; --timeout sets the limit",
                bf_show_duration(end->seconds).text);
         return BF_EXIT_TIMEOUT;
     case BF_END_BUDGET:
-        bf_log(BF_WARNING, "The command was stopped at its cap on spending or on requests");
+        bf_log(BF_WARNING,
+               "The command was stopped because it reached its cost cap or request cap");
         return BF_EXIT_TIMEOUT;
     case BF_END_OOM:
         bf_log(BF_WARNING, "The command ran out of memory; --memory sets the limit");

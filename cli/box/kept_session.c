@@ -107,8 +107,8 @@ static int take_result(struct bf_kept *kept, struct bf_client *client,
     const struct bf_step_result *changes = bf_result_step(result, BF_BOX_CHANGES);
     if (changes == NULL || changes->end != BF_END_EXITED) {
         bf_log(BF_WARNING,
-               "the files of %s are kept, but a later patch will hold a change of this "
-               "session only if its file is touched again",
+               "the files of %s are kept, but this session's changes could not be collected; a "
+               "later patch will include only the files that change again",
                kept->name);
         return 0;
     }
@@ -128,10 +128,10 @@ int bf_kept_collect(struct bf_kept *kept, struct bf_client *client, struct bf_er
     if (record->session == NULL)
         return 0;
     if (!bf_same(record->scheduler, bf_client_address(client)->url))
-        return bf_fail(
-            err, BF_EINPUT,
-            "the last session of %s is still with the scheduler %s; resume it there once",
-            kept->name, record->scheduler);
+        return bf_fail(err, BF_EINPUT,
+                       "the last session of %s is still stored on the scheduler %s; resume the box "
+                       "once with that scheduler",
+                       kept->name, record->scheduler);
     BF_JOB_RESULT result = {0};
     if (bf_box_result_await(client, record->session, &result, NULL, err) < 0 &&
         err->code != BF_EMISSING)
@@ -143,7 +143,8 @@ int bf_kept_collect(struct bf_kept *kept, struct bf_client *client, struct bf_er
         return bf_remove_tree(kept->folder, err);
     }
     if (!is_whole)
-        bf_log(BF_WARNING, "its last session could not be kept, so %s is as it was before that",
+        bf_log(BF_WARNING,
+               "the last session could not be saved, so %s is as it was before that session",
                kept->name);
     if ((is_whole && take_result(kept, client, &result, err) < 0) || save(kept, client, err) < 0)
         return -1;

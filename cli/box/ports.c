@@ -88,7 +88,7 @@ static int reach_server(struct forwarded_socket *socket, struct bf_err *err)
     char room[4096];
     struct bf_frame frame;
     if (bf_frame_receive(stream, room, sizeof room, &frame) < 0)
-        return bf_fail(err, BF_EUNREACHABLE, "the way to the box was cut");
+        return bf_fail(err, BF_EUNREACHABLE, "the connection to the box was lost");
     return bf_stream_read_end(&frame, NULL, err);
 }
 
@@ -134,7 +134,7 @@ static int listen_for(struct bf_forwarding *all, const char *ports, struct bf_er
         return bf_fail(err, BF_EINPUT, "cannot listen on %s (%s); 0:%d takes any free port",
                        address, strerror(err->code), (int)port);
     fcntl(fd, F_SETFL, 0);
-    bf_log(BF_INFO, "127.0.0.1:%d leads to port %d in the box", bound.port, (int)port);
+    bf_log(BF_INFO, "127.0.0.1:%d forwards to port %d in the box", bound.port, (int)port);
     serve_on_thread(all, fd, port, accept_all);
     return 0;
 }

@@ -32,7 +32,7 @@ static int resume(struct bf_client *client, struct bf_box_request *request, stru
     if (bf_kept_collect(kept, client, err) < 0)
         return -1;
     if (record->files == NULL)
-        return bf_fail(err, BF_EINPUT, "start it anew, with --keep %s", kept->name);
+        return bf_fail(err, BF_EINPUT, "start a new box with --keep %s", kept->name);
     if (bf_kept_carry_over(kept, request->arguments->words.items[0], &request->also, err) < 0)
         return -1;
     task->snapshot = bf_strdup(record->files);

@@ -9,7 +9,7 @@ static void print_omissions(const struct bf_omissions *omissions, bool as_json)
     BF_JSON *document = cJSON_CreateObject();
     cJSON *list = bf_json_set(document, "left_out", cJSON_CreateArray());
     BF_TABLE table = {.align = "ll"};
-    bf_table_heading(&table, "stays out|why");
+    bf_table_heading(&table, "left out|why");
     for (size_t i = 0; i < omissions->count; i++) {
         const struct bf_omitted *omitted = &omissions->items[i];
         BF_FREE char *path = bf_format("%s%s", omitted->path, omitted->is_folder ? "/" : "");
@@ -26,13 +26,14 @@ static void print_omissions(const struct bf_omissions *omissions, bool as_json)
     else if (omissions->count > 0)
         bf_table_print(&table, stdout);
     else
-        bf_log(BF_INFO, "Nothing stays out of the copy");
+        bf_log(BF_INFO, "Nothing is left out of the copy");
 }
 
 int bf_box_preview(const struct bf_arguments *arguments, struct bf_err *err)
 {
     if (arguments->words.count == 0)
-        return bf_fail(err, BF_EINPUT, "--dry-run lists what stays out of a folder; name one");
+        return bf_fail(err, BF_EINPUT,
+                       "--dry-run lists what is left out of a folder's copy; name the folder");
     BF_FREE char *home = bf_cli_home(arguments);
     BF_STRINGS include = {0};
     BF_STRINGS exclude = {0};

@@ -16,10 +16,10 @@ int bf_box_result_await(struct bf_client *client, const char *id, struct bf_resu
     for (bool over = false; !over;) {
         BF_JSON *group = bf_jobs_await(client, id, 30, err);
         if (group == NULL && err->code == BF_EMISSING)
-            return bf_fail(err, BF_EMISSING,
-                           "there is no box %s; a result is kept for %d days, and `boxfleet ls` "
-                           "lists those that are",
-                           id, BF_BOX_RESULT_DAYS);
+            return bf_fail(
+                err, BF_EMISSING,
+                "there is no box %s; results are kept for %d days, and `boxfleet ls` lists them",
+                id, BF_BOX_RESULT_DAYS);
         if (group == NULL)
             return -1;
         bool open = bf_same(bf_json_text(group, "state"), "open");

@@ -75,7 +75,7 @@ static int conclude(const struct bf_box_session *session, struct bf_err *err)
     if (result->fault.kind != BF_FAULT_NONE)
         return bf_fail(
             err, BF_EFAILED, "the box failed (%s): %s", bf_fault_names[result->fault.kind],
-            result->fault.evidence != NULL ? result->fault.evidence : "no more is known");
+            result->fault.evidence != NULL ? result->fault.evidence : "no details are available");
     const struct bf_step_result *step = bf_result_step(result, attached_step(session)->name);
     if (step != NULL)
         return bf_console_exit_code(&session->console,

@@ -152,7 +152,7 @@ static int ask_for_worker(struct bf_client *client, struct bf_http_reply *reply,
         return -1;
     const char *warning = bf_http_header(reply, BF_WARNING_HEADER);
     if (warning != NULL)
-        bf_log(BF_WARNING, "%s; this command shares it as it is", warning);
+        bf_log(BF_WARNING, "%s; this command uses the running scheduler's settings", warning);
     return 0;
 }
 
@@ -187,7 +187,7 @@ static int reach_local(struct bf_client *client, struct bf_err *err)
     int result = 0;
     for (int starts = 0; (result = greet_local(client, err)) == 1; starts++) {
         if (starts == LOCAL_STARTS)
-            return bf_wrap(err, "the local scheduler does not stay up (see %s/scheduler.log)",
+            return bf_wrap(err, "the local scheduler keeps exiting (see %s/scheduler.log)",
                            client->home);
         if (bf_daemon_spawn(client->home, err) < 0)
             return -1;
@@ -206,7 +206,7 @@ static bool recover(struct bf_client *client, struct trouble *trouble, struct bf
         return trouble->count <= LOCAL_STARTS && bf_http_sleep(client->http, 20, err) == 0 &&
                reach_local(client, err) == 0;
     if ((double)(bf_monotonic_ms() - trouble->since) > client->patience_seconds * 1000) {
-        bf_err_wrap(err, "the scheduler is out of reach");
+        bf_err_wrap(err, "the scheduler is unreachable");
         return false;
     }
     if (trouble->count == 1000 / RETRY_MS && client->patience_seconds == PATIENCE_SECONDS)

@@ -12,7 +12,7 @@ int bf_cli_set_drain(const struct bf_arguments *arguments, bool drain, struct bf
     if (client == NULL || bf_client_call(client, "POST", path, NULL, NULL, err) < 0)
         return -1;
     bf_log(BF_INFO, "%s %s", host,
-           drain ? "takes no new jobs; those that it has will finish" : "takes jobs again");
+           drain ? "takes no new jobs; its running jobs will finish" : "takes jobs again");
     if (bf_cli_wants_json(arguments)) {
         BF_JSON *json = cJSON_CreateObject();
         bf_json_set_text(json, "host", host);

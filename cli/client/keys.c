@@ -63,8 +63,8 @@ cJSON *bf_keys_screen(const struct bf_client *client, const struct bf_manifest *
         bf_strings_sort(&keys);
         BF_FREE char *names = bf_strings_join(&keys, ", ");
         bf_err_set(err, BF_EINPUT,
-                   "%s needs %.300s, and %s chose where keys go in that run; to trust it with "
-                   "yours, add --lend-keys",
+                   "%s needs %.300s, and %s chose which servers receive keys in that run; to send "
+                   "your keys there, add --lend-keys",
                    run->name, names,
                    run->imported != NULL ? "the archive's author" : owner_of(client, run).name);
         return NULL;

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 static const struct bf_option options[] = {
-    {.name = "yes", .help = "do not ask", .alias = "sim", .letter = 'y'},
+    {.name = "yes", .help = "do not ask for confirmation", .alias = "sim", .letter = 'y'},
     {.name = "exclude", .value = "GLOB", .help = "leave these files as they are; may repeat"},
     {.name = "branch",
      .value = "NAME",
@@ -41,7 +41,7 @@ static int run(const struct bf_arguments *arguments, struct bf_err *err)
                                       .home = home};
     if (chosen.branch != NULL && (patches.count > 1 || exclude.count > 0))
         return bf_fail(err, BF_EINPUT,
-                       "--branch takes the commits of one patch as they are; name one patch, and "
+                       "--branch takes the commits of one patch unchanged; name one patch, and "
                        "leave out --exclude");
     return bf_cli_apply(&patches, names_folder ? last : ".", &chosen, err);
 }
@@ -52,10 +52,11 @@ const struct bf_command bf_command_apply = {
     .usage = "PATCH... [DIR] [--yes] [--exclude GLOB]\n"
              "PATCH [DIR] --branch NAME [--yes]",
     .summary = "review patches, and apply all of them or none",
-    .details = "Shows what the patch changes, points out what would run code later or loosen an\n"
-               "agent's limits, vets the packages that it adds, and asks. DIR is the current\n"
-               "folder unless given, and changes that it has had since are merged. No patch can\n"
-               "write outside DIR, into .git or through a symlink.",
+    .details =
+        "Shows what the patch changes, points out changes that would run code later or loosen\n"
+        "an agent's limits, vets the packages that it adds, and asks for confirmation. DIR\n"
+        "defaults to the current folder. The patch is merged with any later changes in DIR.\n"
+        "A patch cannot write outside DIR, into .git or through a symlink.",
     .examples = "boxfleet apply box-20260101-120000.patch ~/app\n"
                 "boxfleet apply box-20260101-120000.patch ~/app --branch fix-login\n"
                 "boxfleet patch TRIAL | boxfleet apply - ~/app --yes",

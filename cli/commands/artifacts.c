@@ -19,7 +19,7 @@ static int save_artifacts(const struct bf_arguments *arguments, struct bf_err *e
     if (bf_trial_files_fetch(&source, &trial, folder, err) < 0)
         return -1;
     if (bf_same(trial.reason, "too_large") && trial.detail != NULL)
-        bf_log(BF_WARNING, "Not all was kept: %s", trial.detail);
+        bf_log(BF_WARNING, "Some of the trial's files were not kept: %s", trial.detail);
     if (bf_cli_wants_json(arguments)) {
         BF_JSON *answer = cJSON_CreateObject();
         bf_json_set_text(answer, "trial", trial.id);
@@ -28,7 +28,8 @@ static int save_artifacts(const struct bf_arguments *arguments, struct bf_err *e
     } else if (blobs.count == 0 && trial.files_incomplete) {
         bf_log(BF_INFO, "The trial's files are " BF_NOT_IMPORTED ".");
     } else if (blobs.count == 0) {
-        bf_log(BF_INFO, "The trial is %s, and has kept nothing.", bf_outcome_names[trial.outcome]);
+        bf_log(BF_INFO, "The trial has no files; its outcome is %s.",
+               bf_outcome_names[trial.outcome]);
     } else {
         bf_log(BF_INFO, "Wrote the trial's files to %s", folder);
     }
@@ -39,10 +40,10 @@ const struct bf_command bf_command_artifacts = {
     .name = "artifacts",
     .topic = BF_TOPIC_RESULTS,
     .usage = "TRIAL DIR",
-    .summary = "write all that a trial kept into a folder",
+    .summary = "save a trial's artifacts, logs and patch to a folder",
     .details = "DIR gets artifacts/ (by their paths in the box), agent/ and verifier/ (from "
                "/logs), the logs,\n"
-               "and changes.patch. Nothing that is there already is replaced.",
+               "and changes.patch. Existing files are never overwritten.",
     .examples = "boxfleet artifacts nightly/fix-login/codex/1 out/",
     .min_words = 2,
     .max_words = 2,

@@ -124,11 +124,11 @@ const struct bf_command bf_command_audit = {
     .name = "audit",
     .topic = BF_TOPIC_GUARDS,
     .usage = "[DIR] [--min SCORE]",
-    .summary = "grade the guards around the coding agents in a project",
+    .summary = "score a project's safeguards for coding agents",
     .details =
-        "Reads the project, and the settings of Claude Code, Codex and DeepSeek Harness, and\n"
-        "gives six layers up to 2 points each, with the evidence and the next step. It\n"
-        "changes nothing, and needs neither Docker nor a network.",
+        "Reads the project and the settings of Claude Code, Codex and DeepSeek Harness. Scores\n"
+        "six layers of safeguards from 0 to 2 points each, with the evidence and a suggested\n"
+        "fix. It changes nothing, and needs neither Docker nor a network.",
     .examples = "boxfleet audit ~/app\n"
                 "boxfleet audit . --min 7.5",
     .options = {options},

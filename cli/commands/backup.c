@@ -106,7 +106,7 @@ static void announce(const struct bf_arguments *arguments, const struct backup *
                backup->named.count - (size_t)backup->missing, (long long)backup->copied,
                bf_show_size(backup->copied_bytes).text);
     if (backup->missing > 0)
-        bf_log(BF_WARNING, "%lld blobs that its runs name are missing or damaged on the scheduler",
+        bf_log(BF_WARNING, "%lld blobs that runs refer to are missing or damaged on the scheduler",
                (long long)backup->missing);
     if (!bf_cli_wants_json(arguments))
         return;
@@ -148,12 +148,12 @@ const struct bf_command bf_command_backup = {
     .name = "backup",
     .topic = BF_TOPIC_FLEET,
     .usage = "DIR\nFILE",
-    .summary = "copy the scheduler's runs, results and files while it runs",
+    .summary = "back up runs, results and files without stopping the scheduler",
     .details =
-        "DIR gets one moment's database and the blobs that it names, and no key. Backing up\n"
-        "into DIR again copies only new blobs, and drops those of removed runs.\n"
-        "FILE gets the database alone. A new name with a dot in it, such as fleet.db, is\n"
-        "taken for a file, unless it ends in a slash.",
+        "DIR gets a consistent copy of the database and the blobs that it refers to, but no\n"
+        "keys. A later backup into DIR copies only new blobs, and deletes those of removed runs.\n"
+        "FILE gets only the database. A new name that contains a dot, such as fleet.db, is\n"
+        "treated as a file, unless it ends in a slash.",
     .examples = "boxfleet backup /mnt/backups/fleet/\nboxfleet backup fleet.db",
     .min_words = 1,
     .max_words = 1,

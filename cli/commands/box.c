@@ -51,7 +51,7 @@ static int keep(struct bf_box_session *session, struct bf_kept *kept, int exit_c
         return tell(&err);
     }
     if (kept != NULL && kept->record.files != NULL)
-        bf_log(BF_INFO, "To go on in this box: boxfleet box --resume %s", kept->name);
+        bf_log(BF_INFO, "To continue in this box: boxfleet box --resume %s", kept->name);
     return exit_code;
 }
 
@@ -144,9 +144,9 @@ const struct bf_command bf_command_box = {
     .summary = "run a command or an agent on a copy of a folder, and get a patch",
     .details = "The copy is at " BF_PROJECT_PATH
                ", without the folder's secrets. The command runs as you, with no\n"
-               "capabilities and no network. The original is never touched, unless you --apply.\n"
-               "The exit code is the command's; 124 after the time limit, 137 out of memory, and\n"
-               "125 where boxfleet itself failed.",
+               "capabilities and no network. The original changes only if you pass --apply.\n"
+               "The exit code is the command's, or 124 on a timeout, 137 if it ran out of memory,\n"
+               "or 125 if boxfleet itself failed.",
     .examples =
         "boxfleet box ~/app -- npm test\n"
         "boxfleet box ~/app --packages npm --apply -- npm install left-pad\n"

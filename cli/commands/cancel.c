@@ -40,7 +40,7 @@ static int cancel_run(const struct bf_arguments *arguments, struct bf_err *err)
     else if (bf_same(state, "done"))
         bf_log(BF_INFO, "%s had finished already.", run);
     else
-        bf_log(BF_INFO, "%s is %s; `boxfleet resume %s` goes on.", run,
+        bf_log(BF_INFO, "%s is %s; `boxfleet resume %s` continues it.", run,
                bf_same(state, "running") ? "stopping" : "stopped", run);
     return BF_EXIT_DONE;
 }
@@ -51,7 +51,7 @@ const struct bf_command bf_command_cancel = {
     .usage = "RUN [--finish]",
     .summary = "stop a run",
     .details =
-        "Finished trials stay. The others become `cancelled`, which never counts as a failure.",
+        "Finished trials are kept. The others become `cancelled`, which never counts as a failure.",
     .examples = "boxfleet cancel nightly\nboxfleet cancel nightly --finish",
     .options = {options},
     .min_words = 1,

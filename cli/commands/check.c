@@ -11,7 +11,8 @@
 
 static const struct bf_option options[] = {
     {.name = "oracle",
-     .help = "prove in boxes that the solution passes and nothing fails; look for leaks"},
+     .help = "run each task to check that its solution passes, that doing nothing fails, and that "
+             "the image does not leak the solution"},
     {0},
 };
 
@@ -162,9 +163,10 @@ const struct bf_command bf_command_check = {
     .name = "check",
     .topic = BF_TOPIC_RUNS,
     .usage = "TASKS... [--oracle] [options]",
-    .summary = "find faults in tasks before money is spent",
-    .details = "Lists every fault with its file and line, and exits 1 if a task has one. Without\n"
-               "--oracle it only reads: it needs no Docker, and pulls and builds nothing.",
+    .summary = "find errors in tasks before you run them",
+    .details =
+        "Lists every error with its file and line, and exits with 1 if there is any. Without\n"
+        "--oracle it only reads files: it needs no Docker, and pulls and builds nothing.",
     .examples = "boxfleet check tasks/\n"
                 "boxfleet check tasks/ --oracle --task 'django-*' --memory 4g",
     .options = {options, bf_task_options},

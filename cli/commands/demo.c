@@ -15,10 +15,14 @@
 
 /* The experiment reads --name and --repeats as it would those of `run`. */
 static const struct bf_option options[] = {
-    {.name = "name", .value = "RUN", .help = "the run's name; made up if absent"},
-    {.name = "repeats", .value = "N", .help = "trials of each task under each arm (default 2)"},
-    {.name = "html", .value = "FILE", .help = "where the page goes (default: beside the tasks)"},
-    {.name = "out", .value = "DIR", .help = "a new folder for the tasks, harnesses and page"},
+    {.name = "name", .value = "RUN", .help = "the run's name (default: a generated name)"},
+    {.name = "repeats", .value = "N", .help = "trials per task and arm (default 2)"},
+    {.name = "html",
+     .value = "FILE",
+     .help = "where to write the HTML report (default: beside the tasks)"},
+    {.name = "out",
+     .value = "DIR",
+     .help = "a new folder for the tasks, harnesses and HTML report"},
     {0},
 };
 
@@ -67,8 +71,8 @@ static int finish(const struct bf_arguments *arguments, struct bf_client *client
     if (code < 0 || bf_reports_write_page(client, name, page, err) < 0)
         return -1;
     (void)fflush(stdout);
-    bf_log(BF_INFO, "the report as a page: %s", page);
-    bf_log(BF_INFO, "the tasks and harnesses, to copy from: %s", folder);
+    bf_log(BF_INFO, "HTML report: %s", page);
+    bf_log(BF_INFO, "example tasks and harnesses: %s", folder);
     bf_log(BF_INFO, "try `boxfleet results %s`, or `boxfleet patch %s/median/scripted-checking/1`",
            name, name);
     return code;
@@ -110,9 +114,10 @@ const struct bf_command bf_command_demo = {
     .topic = BF_TOPIC_SETUP,
     .usage = "[options]",
     .summary = "compare two scripted harnesses, with no registry, key or network",
-    .details = "Makes a small image from this machine's static BusyBox, runs twelve small tasks\n"
-               "with real tests under two harnesses that are scripts, not models, and ends with\n"
-               "the verdict and its page.",
+    .details =
+        "Builds a small image from this machine's static BusyBox, and runs twelve small tasks\n"
+        "with real tests under two harnesses that are scripts, not models. Prints the verdict\n"
+        "and writes an HTML report.",
     .examples = "boxfleet demo\n"
                 "boxfleet demo --repeats 4 --html demo.html\n"
                 "boxfleet demo --name demo --out examples",

@@ -99,10 +99,11 @@ const struct bf_command bf_command_doctor = {
     .name = "doctor",
     .topic = BF_TOPIC_SETUP,
     .usage = "[options]",
-    .summary = "check that this machine can run boxes, and say how to mend it",
-    .details = "It starts one empty container, and pulls nothing. It takes a worker's options and\n"
-               "variables. The exit code is 3 if the engine or a named scheduler is out of reach,\n"
-               "and 1 if another check fails.",
+    .summary = "check that this machine can run boxes, and suggest fixes",
+    .details =
+        "Starts one empty container, and pulls nothing. Accepts the options and environment\n"
+        "variables of `boxfleet worker`. The exit code is 3 if the engine or a named scheduler\n"
+        "is unreachable, and 1 if another check fails.",
     .examples = "boxfleet doctor\nboxfleet doctor --runtime runsc --json",
     .options = {bf_worker_options},
     .run = run,

@@ -9,9 +9,9 @@
 #include <stdlib.h>
 
 static const struct bf_option options[] = {
-    {.name = "dir", .value = "DIR", .help = "in this folder of the box"},
-    {.name = "user", .value = "USER", .help = "as this user of the box"},
-    {.name = "env", .value = "NAME", .help = "pass this variable; may repeat"},
+    {.name = "dir", .value = "DIR", .help = "the working directory in the box"},
+    {.name = "user", .value = "USER", .help = "run as this user of the box"},
+    {.name = "env", .value = "NAME", .help = "pass this environment variable; may repeat"},
     {.name = "timeout", .value = "TIME", .help = "kill its processes after this long"},
     {.name = "interactive", .help = "run it on a terminal", .letter = 'i'},
     {0},
@@ -77,8 +77,8 @@ const struct bf_command bf_command_exec = {
     .summary = "run a command in a running box",
     .details =
         "BOX is an id from `boxfleet ps`, or a running trial, which is then marked as touched.\n"
-        "The exit code is the command's; 124 after the time limit, 127 if it cannot start, and\n"
-        "125 where boxfleet itself failed.",
+        "The exit code is the command's, or 124 on a timeout, 127 if it cannot start, or\n"
+        "125 if boxfleet itself failed.",
     .examples = "boxfleet exec BOX -- ps ax\n"
                 "boxfleet exec nightly/fix-parser/codex/1 --interactive -- bash",
     .options = {options},

@@ -9,7 +9,8 @@
 static const struct bf_option options[] = {
     {.name = "format",
      .value = "FORMAT",
-     .help = "archive, csv, jsonl, harbor, messages or swebench (default: by the path's ending)"},
+     .help =
+         "archive, csv, jsonl, harbor, messages or swebench (default: from the file extension)"},
     {.name = "with-inputs",
      .help = "put the tasks and kits in an archive too, so that it can be rerun"},
     {.name = "out", .value = "PATH", .help = "the file, or - for stdout; for harbor, a new folder"},
@@ -39,7 +40,7 @@ static int choose(const struct bf_arguments *arguments, struct bf_export *export
     if (export->format == NULL)
         return -1;
     if (export->path == NULL)
-        return bf_fail(err, BF_EINPUT, "say where to write with --out PATH, or --out - for stdout");
+        return bf_fail(err, BF_EINPUT, "name the output with --out PATH, or --out - for stdout");
     if (bf_same(export->path, "-") && (export->format->folder || bf_cli_wants_json(arguments)))
         return bf_fail(err, BF_EINPUT, "--out - cannot be used with --json or for a job folder");
     if (repeat != NULL && bf_parse_integer(repeat, 1, INT32_MAX, &export->repeat, err) < 0)
@@ -89,11 +90,11 @@ const struct bf_command bf_command_export = {
     .name = "export",
     .topic = BF_TOPIC_RESULTS,
     .usage = "RUN [--format archive|csv|jsonl|harbor|messages|swebench] --out PATH",
-    .summary = "write a run's trials for a spreadsheet, boxfleet, Harbor, training or SWE-bench",
-    .details =
-        "archive holds the whole run, with its patches, logs and trajectories, for `import`.\n"
-        "jsonl keeps every figure and the manifest, and serves as a --baseline.\n"
-        "messages is JSON Lines of chats, with their tools and rewards.",
+    .summary = "export a run's trials for a spreadsheet, boxfleet, Harbor, training or SWE-bench",
+    .details = "The archive format holds the whole run, with patches, logs and trajectories, for "
+               "`import`.\n"
+               "The jsonl format holds every metric and the manifest, and works as a --baseline.\n"
+               "The messages format is JSON Lines of conversations, with their tools and rewards.",
     .examples = "boxfleet export main --out main.tar.zst\n"
                 "boxfleet export main --out main.jsonl\n"
                 "boxfleet export nightly --format harbor --out jobs/nightly\n"

@@ -34,10 +34,11 @@ const struct bf_command bf_command_forward = {
     .name = "forward",
     .topic = BF_TOPIC_BOXES,
     .usage = "BOX [LOCAL_PORT:]PORT...",
-    .summary = "reach a server in a running box from this machine's loopback",
-    .details = "BOX is as for `exec`, and needs no network. The local port is the same as the\n"
-               "box's unless you name another, or 0 for any free one. Every user of this machine\n"
-               "can connect to it. The command ends with the box, or at Ctrl-C.",
+    .summary = "forward a local port to a server in a running box",
+    .details =
+        "BOX is an id from `boxfleet ps`, or a running trial. The box needs no network. The local\n"
+        "port defaults to the box's port; 0 picks a free port. Every user of this machine can\n"
+        "connect to it. The command exits when the box ends, or on Ctrl-C.",
     .examples = "boxfleet forward BOX 3000\n"
                 "boxfleet forward BOX 8080:80",
     .min_words = 2,

@@ -123,7 +123,8 @@ static int run(const struct bf_arguments *arguments, struct bf_err *err)
         return show(words->items[1], bf_cli_wants_json(arguments), err);
     if (!installs && !bf_same(verb, "ls"))
         return bf_fail(err, BF_EINPUT,
-                       "unknown word \"%s\"; use `harness ls`, `show`, `test` or `install`", verb);
+                       "unknown subcommand \"%s\"; use `harness ls`, `show`, `test` or `install`",
+                       verb);
     BF_STRINGS specs = {0};
     for (size_t i = 1; i < words->count; i++)
         bf_strings_add(&specs, words->items[i]);
@@ -140,9 +141,9 @@ const struct bf_command bf_command_harness = {
     .usage = "ls [H...]\nshow H\ntest H [options]\ninstall H[@VERSION]...",
     .summary = "list the built-in harnesses, show or test one, or install a kit",
     .details =
-        "H is a built-in name or a harness file, which `ls` then checks. `show` prints\n"
-        "the file with all that it inherits through `extends`. A kit that `install` has not\n"
-        "made is installed at its first use. The version `latest` asks the index for its newest.\n"
+        "H is a built-in name or a harness file. `ls` checks the files that you name. `show`\n"
+        "prints the file with everything that it inherits through `extends`. `install` installs\n"
+        "a kit ahead of its first use; the version `latest` is the newest in the package index.\n"
         "`test` runs the harness on this machine against a scripted model, with no key or\n"
         "registry, and says whether it started, called a tool, saw the result and stopped.",
     .examples = "boxfleet harness ls\n"

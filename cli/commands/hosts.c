@@ -75,7 +75,7 @@ const struct bf_command bf_command_hosts = {
     .name = "hosts",
     .topic = BF_TOPIC_FLEET,
     .usage = "",
-    .summary = "list the hosts, with their budgets and use",
+    .summary = "list the hosts, with their capacity and usage",
     .examples = "boxfleet hosts\n"
                 "boxfleet hosts --scheduler https://head:7878 --token-file client.token --json",
     .run = run,

@@ -10,9 +10,11 @@
 static const struct bf_option options[] = {
     {.name = "name",
      .value = "RUN",
-     .help = "the run's name; by default an archive's own, or one that is made up"},
+     .help = "the run's name (default: the name in the archive, or a generated name)"},
     {.name = "private", .help = "on a fleet, let no other user read the run"},
-    {.name = "reward-key", .value = "KEY", .help = "which of a job folder's rewards decides"},
+    {.name = "reward-key",
+     .value = "KEY",
+     .help = "for a job folder: the reward key that decides pass or fail"},
     {0},
 };
 
@@ -104,10 +106,10 @@ const struct bf_command bf_command_import = {
     .name = "import",
     .topic = BF_TOPIC_RESULTS,
     .usage = "PATH --name RUN",
-    .summary = "make a run of results that you already have",
+    .summary = "import existing results as a run",
     .details = "PATH is boxfleet's own archive or JSON Lines, a job folder of Harbor or Pier, or a "
                "CSV with\n"
-               "the columns arm,task,trials,passed or, for one row a trial, arm,task,reward.\n"
+               "the columns arm,task,trials,passed or, with one row per trial, arm,task,reward.\n"
                "A task's org/ prefix is dropped.",
     .examples = "boxfleet import jobs/2026-08-01__12-00-00 --name pier-run\n"
                 "boxfleet import results.csv --name last-month",

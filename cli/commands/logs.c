@@ -12,11 +12,11 @@
 #include <unistd.h>
 
 static const struct bf_option options[] = {
-    {.name = "follow", .letter = 'f', .help = "go on until the trial has ended"},
+    {.name = "follow", .letter = 'f', .help = "keep printing until the trial ends"},
     {.name = "agent", .help = "only the harness's stdout and stderr"},
-    {.name = "verifier", .help = "only the verifier's"},
+    {.name = "verifier", .help = "only the verifier's output"},
     {.name = "sidecars", .help = "what the task's sidecars wrote, once their box has ended"},
-    {.name = "requests", .help = "the requests that passed the gateway, as JSON Lines"},
+    {.name = "requests", .help = "the requests that went through the gateway, as JSON Lines"},
     {.name = "step", .value = "STEP", .help = "only this step of the task, by name or number"},
     {0},
 };
@@ -208,7 +208,7 @@ static int show_logs(const struct bf_arguments *arguments, struct bf_err *err)
     if (viewer.client == NULL || bf_runs_trial(viewer.client, name, &viewer.trial, NULL, err) < 0)
         return -1;
     if (viewer.follows && viewer.json != NULL)
-        return bf_fail(err, BF_EINPUT, "--json is one document, so it cannot go with -f");
+        return bf_fail(err, BF_EINPUT, "--json prints one document, so it cannot be used with -f");
     viewer.titled = count_chosen(arguments) != 1;
     if (show_steps(&viewer, arguments, err) < 0)
         return -1;
@@ -230,8 +230,8 @@ const struct bf_command bf_command_logs = {
     .usage = "TRIAL [-f] [--agent|--verifier|--sidecars|--requests] [--step STEP]",
     .summary = "print what a trial's agent and verifier wrote",
     .details =
-        "TRIAL is an id, or RUN/TASK/ARM/REPEAT. A terminal is shown control characters as text;\n"
-        "a pipe or a file gets the bytes as they were.",
+        "TRIAL is an id, or RUN/TASK/ARM/REPEAT. On a terminal, control characters are escaped.\n"
+        "A pipe or a file gets the raw bytes.",
     .examples = "boxfleet logs nightly/fix-login/codex/1\nboxfleet logs -f --agent 3fa9c1d2-17",
     .options = {options},
     .min_words = 1,

@@ -94,12 +94,23 @@ static void print_man(void)
     printf(".SH COMMANDS\n");
     for_each_command(print_man_command);
     printf(".SH EXIT STATUS\n"
-           ".TP\n0\nDone, even if trials failed their tests.\n"
-           ".TP\n1\nDone, with something to look at, such as a trial in error or a faulty task.\n"
-           ".TP\n2\nWrong use or bad input; nothing was started.\n"
-           ".TP\n3\nDocker, the scheduler or an index is out of reach.\n"
-           ".PP\n\\fBbox\\fR and \\fBexec\\fR exit as their command does.\n"
-           ".SH SEE ALSO\nThe manual, in share/doc/boxfleet.\n");
+           ".TP\n"
+           "0\n"
+           "Done, even if trials failed their tests.\n"
+           ".TP\n"
+           "1\n"
+           "Done, but something needs attention, such as a trial that ended in an error or an "
+           "invalid task.\n"
+           ".TP\n"
+           "2\n"
+           "Invalid usage or input; nothing was started.\n"
+           ".TP\n"
+           "3\n"
+           "Docker, the scheduler or an index is unreachable.\n"
+           ".PP\n"
+           "\\fBbox\\fR and \\fBexec\\fR exit as their command does.\n"
+           ".SH SEE ALSO\n"
+           "The manual, in share/doc/boxfleet.\n");
 }
 
 /* bash */
@@ -201,7 +212,7 @@ static int run(const struct bf_arguments *arguments, struct bf_err *err)
     else if (bf_same(form, "zsh"))
         print_zsh();
     else
-        return bf_fail(err, BF_EINPUT, "unknown form \"%s\"; choose man, bash or zsh", form);
+        return bf_fail(err, BF_EINPUT, "unknown format \"%s\"; choose man, bash or zsh", form);
     return BF_EXIT_DONE;
 }
 

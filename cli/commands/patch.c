@@ -11,7 +11,7 @@
 static const struct bf_option options[] = {
     {.name = "changes",
      .help = "the changes to the working directory, even if there is a model.patch"},
-    {.name = "step", .value = "STEP", .help = "as it stood after this step of the task"},
+    {.name = "step", .value = "STEP", .help = "as it was after this step of the task"},
     {0},
 };
 
@@ -76,9 +76,10 @@ const struct bf_command bf_command_patch = {
     .topic = BF_TOPIC_RESULTS,
     .usage = "TRIAL [--changes] [--step STEP]\nBOX",
     .summary = "print a trial's patch, or a box's",
-    .details = "That is the task's own model.patch if it makes one, and otherwise all that the "
-               "agent changed in\n"
-               "its working directory, committed or not. TRIAL is an id, or RUN/TASK/ARM/REPEAT.\n"
+    .details = "Prints the task's own model.patch if it makes one, and otherwise everything that "
+               "the agent\n"
+               "changed in its working directory, committed or not. TRIAL is an id, or "
+               "RUN/TASK/ARM/REPEAT.\n"
                "BOX is an id that `boxfleet ls` shows.",
     .examples = "boxfleet patch nightly/fix-login/codex/1 > fix.patch",
     .options = {options},

@@ -3,11 +3,13 @@
 #include "cli/results/reports.h"
 
 static const struct bf_option options[] = {
-    {.name = "detect", .value = "POINTS", .help = "the smallest gap that matters"},
+    {.name = "detect",
+     .value = "POINTS",
+     .help = "the smallest gap to detect, in percentage points"},
     {.name = "budget", .value = "USD", .help = "what the whole run may cost"},
     {.name = "arm",
      .value = "NAME",
-     .help = "an arm to compare; may repeat, for two in all (default: the two best)"},
+     .help = "an arm to compare; may repeat, up to two arms (default: the two best)"},
     {.name = "parallel", .value = "N", .help = "trials at once (default: as in the pilot)"},
     {0},
 };
@@ -59,7 +61,7 @@ const struct bf_command bf_command_plan = {
     .name = "plan",
     .topic = BF_TOPIC_RESULTS,
     .usage = "RUN --detect POINTS\nRUN --budget USD",
-    .summary = "from a pilot, work out how large a run must be, or what a budget can detect",
+    .summary = "use a pilot run to size a run, or to see what gap a budget can detect",
     .examples = "boxfleet plan pilot --detect 5\n"
                 "boxfleet plan pilot --budget 2000 --parallel 64",
     .options = {options},

@@ -8,12 +8,20 @@
 #include "cli/command.h"
 
 static const struct bf_option options[] = {
-    {.name = "image", .value = "IMAGE", .help = "send it, if only this machine has it"},
+    {.name = "image",
+     .value = "IMAGE",
+     .help = "the image; it is uploaded if only this machine has it"},
     {.name = "context", .value = "DIR", .help = "a folder with a Dockerfile, to build from"},
     {.name = "packages", .value = "pypi,npm", .help = "add the addresses of these indexes"},
-    {.name = "project", .value = "DIR", .help = "take a snapshot of it, without its secrets"},
-    {.name = "include", .value = "GLOB", .help = "with --project: copy these too; may repeat"},
-    {.name = "exclude", .value = "GLOB", .help = "with --project: leave these out; may repeat"},
+    {.name = "project",
+     .value = "DIR",
+     .help = "upload a copy of this folder, without its secrets"},
+    {.name = "include",
+     .value = "GLOB",
+     .help = "with --project: also copy paths that match; may repeat"},
+    {.name = "exclude",
+     .value = "GLOB",
+     .help = "with --project: leave out paths that match; may repeat"},
     {0},
 };
 
@@ -72,7 +80,7 @@ const struct bf_command bf_command_prepare = {
     .name = "prepare",
     .topic = BF_TOPIC_HIDDEN,
     .usage = "[--image IMAGE] [--context DIR] [--project DIR] [--packages pypi,npm]",
-    .summary = "send what a live box needs, and print the keys for POST /v1/boxes",
+    .summary = "upload what a live box needs, and print the JSON fields for POST /v1/boxes",
     .details = "The output holds your registry credentials and proxies, as the hosts need them.",
     .examples = "boxfleet prepare --image python:3.12 --project . > box.json",
     .options = {options},

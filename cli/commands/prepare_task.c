@@ -13,7 +13,7 @@ static int refuse_options_of_runs(const struct bf_arguments *arguments, struct b
                      " ");
     for (size_t i = 0; i < names.count; i++)
         if (bf_arguments_has(arguments, names.items[i]))
-            return bf_fail(err, BF_EINPUT, "--%s is for a run, and means nothing to a live box",
+            return bf_fail(err, BF_EINPUT, "--%s is for a run, and does not apply to a live box",
                            names.items[i]);
     return 0;
 }
@@ -45,7 +45,7 @@ const struct bf_command bf_command_prepare_task = {
     .name = "prepare-task",
     .topic = BF_TOPIC_HIDDEN,
     .usage = "TASK [options]\n--project DIR --prompt TEXT --verify CMD --image IMAGE [options]",
-    .summary = "send what a task's live box needs, and print the keys for POST /v1/boxes",
+    .summary = "upload what a task's live box needs, and print the JSON fields for POST /v1/boxes",
     .details = "The output holds the values of --env, and your registry credentials and proxies.",
     .examples = "boxfleet prepare-task tasks/fix-parser --memory 4g > box.json",
     .options = {bf_task_options, bf_run_options},

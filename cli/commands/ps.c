@@ -39,7 +39,7 @@ const struct bf_command bf_command_ps = {
     .name = "ps",
     .topic = BF_TOPIC_BOXES,
     .usage = "",
-    .summary = "list the running boxes: live ones, trials' and those of `box`",
+    .summary = "list the running boxes: live boxes, trials and `boxfleet box` sessions",
     .examples = "boxfleet ps\n"
                 "boxfleet ps --json",
     .run = run,

@@ -46,7 +46,7 @@ static int pull(struct bf_engine *engine, const char *name, const cJSON *secrets
          pause *= 2) {
         if (err->code != EAGAIN || pause > LONGEST_PAUSE_SECONDS)
             return -1;
-        bf_log(BF_WARNING, "%s; trying again in %u s", err->msg, pause);
+        bf_log(BF_WARNING, "%s; retrying in %u s", err->msg, pause);
         sleep(pause);
     }
     return engine->inspect_image(engine, name, facts, err);
@@ -60,7 +60,7 @@ static cJSON *fetch(struct bf_engine *engine, const char *name, const cJSON *sec
     bool fetched = pull(engine, name, secrets, &facts, &err) == 0;
     /* One that was made here is in no registry. */
     if (!fetched && engine->inspect_image(engine, name, &facts, &absent) == 0) {
-        bf_log(BF_WARNING, "%s; the copy that is here stays", err.msg);
+        bf_log(BF_WARNING, "%s; keeping the local copy", err.msg);
         fetched = true;
     }
     cJSON *row = cJSON_CreateObject();
@@ -133,12 +133,11 @@ const struct bf_command bf_command_pull = {
     .usage = "TASKS... [options]",
     .summary = "fetch the tasks' images ahead of a run",
     .details =
-        "It pulls each task's image, or those that its Dockerfile starts from, with your registry\n"
-        "logins. Without Docker, or with another BOXFLEET_WORKER_ENGINE, it needs only skopeo, "
-        "and\n"
-        "a run that you start here sends those images to its hosts through the scheduler. The "
-        "exit\n"
-        "code is 1 if an image could not be fetched.",
+        "Pulls each task's image, or the base images of its Dockerfile, with your registry\n"
+        "credentials. Without Docker, or with another BOXFLEET_WORKER_ENGINE, it needs only "
+        "skopeo,\n"
+        "and a run that you start here sends those images to its hosts through the scheduler.\n"
+        "The exit code is 1 if an image could not be pulled.",
     .examples = "boxfleet pull tasks/\nboxfleet pull tasks/ --task 'django-*'",
     .options = {bf_task_options},
     .min_words = 1,

@@ -10,9 +10,11 @@
 
 static const struct bf_option options[] = {
     {.name = "task", .value = "GLOB", .help = "only these tasks; may repeat"},
-    {.name = "verify", .value = "CMD", .help = "for a run on a project: the mended command"},
+    {.name = "verify",
+     .value = "CMD",
+     .help = "for a run on a project: the corrected --verify command"},
     BF_LEND_KEYS_OPTION,
-    {.name = "detach", .help = "return at once"},
+    {.name = "detach", .help = "return without waiting for the run"},
     {0},
 };
 
@@ -26,7 +28,7 @@ static int regrade_run(const struct bf_arguments *arguments, struct bf_err *err)
         bf_keys_check_may_change(client, &manifest, err) < 0)
         return -1;
     if (manifest.imported != NULL)
-        return bf_fail(err, BF_EINPUT, "%s was imported, so it has no stored work to judge", run);
+        return bf_fail(err, BF_EINPUT, "%s was imported, so it has no stored work to grade", run);
     BF_FREE char *home = bf_cli_home(arguments);
     if (bf_regrade_read(arguments, home, bf_client_blobs(client), &manifest, &mended, err) < 0 ||
         bf_client_push_manifest(client, &mended, err) < 0)
@@ -43,7 +45,7 @@ static int regrade_run(const struct bf_arguments *arguments, struct bf_err *err)
     bf_json_set(body, "tasks", cJSON_DetachItemFromObjectCaseSensitive(whole, "tasks"));
     if (bf_runs_post(client, run, "/regrade", body, NULL, err) < 0)
         return -1;
-    bf_log(BF_INFO, "Judging the stored work of %zu task%s again; no agent runs.",
+    bf_log(BF_INFO, "Grading the stored work of %zu task%s again; no agent runs.",
            mended.task_count, bf_plural(mended.task_count));
     return bf_runs_follow_or_detach(client, run, bf_arguments_has(arguments, "detach"),
                                     bf_cli_wants_json(arguments), err);
@@ -53,12 +55,11 @@ const struct bf_command bf_command_regrade = {
     .name = "regrade",
     .topic = BF_TOPIC_RUNS,
     .usage = "RUN [--task GLOB]...",
-    .summary = "judge a run's stored work again, with mended verifiers",
-    .details = "Each task's verifier is read again from the task's folder, and judges the work of "
-               "all arms.\n"
-               "The earlier grades stay in each trial's `earlier_grades`. Only a verifier that has "
-               "its own box\n"
-               "can do this.",
+    .summary = "grade a run's stored work again after you fix a verifier",
+    .details =
+        "Reloads each task's verifier from the task's folder, and grades the work of all arms.\n"
+        "Earlier grades are kept in each trial's `earlier_grades`. This works only for verifiers\n"
+        "that run in their own box.",
     .examples = "boxfleet regrade nightly\nboxfleet regrade nightly --task 'katex-*'",
     .options = {options},
     .min_words = 1,

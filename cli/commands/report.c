@@ -4,20 +4,24 @@
 #include "cli/results/reports.h"
 
 static const struct bf_option options[] = {
-    {.name = "metric", .value = "KEY", .help = "score this key of reward.json, in place of passes"},
+    {.name = "metric",
+     .value = "KEY",
+     .help = "score by this key of reward.json instead of pass or fail"},
     {.name = "arm", .value = "NAME", .help = "only this arm; may repeat"},
     {.name = "task", .value = "GLOB", .help = "only these tasks; may repeat"},
     {.name = "exclude-task", .value = "GLOB", .help = "leave these tasks out; may repeat"},
     {.name = "by",
      .value = "KEY",
      .help = "also split the scores by this key of the tasks' metadata"},
-    {.name = "html", .value = "FILE", .help = "also write one page that works offline"},
-    {.name = "trajectories", .help = "put what each agent did, turn by turn, in that page"},
+    {.name = "html", .value = "FILE", .help = "also write a self-contained HTML report"},
+    {.name = "trajectories", .help = "include the agents' trajectories in the HTML report"},
     {.name = "markdown", .value = "FILE", .help = "also write Markdown; - is stdout"},
-    {.name = "baseline", .value = "RUN|FILE", .help = "compare each arm with its earlier self"},
+    {.name = "baseline",
+     .value = "RUN|FILE",
+     .help = "compare each arm with the same arm in these earlier results"},
     {.name = "fail-if-worse",
      .value = "POINTS",
-     .help = "exit 1 if surely worse by more than this"},
+     .help = "exit with 1 if an arm is significantly worse than its baseline, by more than this"},
     {.name = "all-pairs", .help = "list every pair, however many arms there are"},
     {0},
 };
@@ -43,7 +47,7 @@ static int choose(const struct bf_arguments *arguments, struct bf_report_options
     if (bf_arguments_has(arguments, "trajectories") && !bf_arguments_has(arguments, "html"))
         return bf_fail(err, BF_EINPUT, "--trajectories needs an --html FILE to put them in");
     if (points != NULL && !bf_arguments_has(arguments, "baseline"))
-        return bf_fail(err, BF_EINPUT, "--fail-if-worse needs a --baseline to be worse than");
+        return bf_fail(err, BF_EINPUT, "--fail-if-worse needs a --baseline to compare with");
     if (points != NULL && bf_parse_number(points, 0, 100, &chosen->fail_if_worse, err) < 0)
         return bf_wrap(err, "--fail-if-worse");
     return 0;
@@ -106,9 +110,11 @@ const struct bf_command bf_command_report = {
     .name = "report",
     .topic = BF_TOPIC_RESULTS,
     .usage = "RUN... [options]",
-    .summary = "say which arm is better, how sure that is, and at what cost",
-    .details = "Arms of several runs pool where name, harness, kit, model and settings match.\n"
-               "Exits 1 if the gate fails, or if there is no finished trial to score.",
+    .summary = "compare the arms: scores, confidence intervals, costs and the verdict",
+    .details =
+        "Arms from several runs are pooled if their name, harness, kit, model and settings match.\n"
+        "Exits with 1 if the --fail-if-worse gate fails, or if there is no finished trial to "
+        "score.",
     .examples = "boxfleet report nightly --html nightly.html\n"
                 "boxfleet report nightly --exclude-task 'flaky-*' --by language\n"
                 "boxfleet report pr-17 --baseline main.jsonl --fail-if-worse 3 --markdown gate.md",

@@ -5,9 +5,9 @@
 #include "cli/run/closing.h"
 
 static const struct bf_option options[] = {
-    {.name = "name", .value = "RUN", .help = "the new run's name; made up if absent"},
+    {.name = "name", .value = "RUN", .help = "the new run's name (default: a generated name)"},
     BF_LEND_KEYS_OPTION,
-    {.name = "detach", .help = "return at once"},
+    {.name = "detach", .help = "return without waiting for the run"},
     {0},
 };
 
@@ -37,8 +37,8 @@ const struct bf_command bf_command_rerun = {
     .name = "rerun",
     .topic = BF_TOPIC_RUNS,
     .usage = "RUN [--name NEW]",
-    .summary = "start a new run from another's manifest",
-    .details = "It has the same tasks, kits, limits and seed, as they were packed then.\n"
+    .summary = "start a new run with the same settings as an earlier run",
+    .details = "The new run uses the earlier run's stored tasks, kits, limits and seed.\n"
                "Keys and --env values are read from the environment again.",
     .examples = "boxfleet rerun nightly --name nightly-again",
     .options = {options},

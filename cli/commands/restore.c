@@ -101,7 +101,7 @@ static int restore(struct restoration *restoration, struct bf_err *err)
         return -1;
     if (restoration->bad > 0 && !restoration->partial)
         return bf_fail(err, BF_EFAILED,
-                       "the backup is not whole, so it was not restored; --partial restores every "
+                       "the backup is incomplete, so it was not restored; --partial restores every "
                        "result, without the files in those blobs");
     return put_database(restoration->database, database, err);
 }
@@ -110,7 +110,7 @@ static void announce(const struct bf_arguments *arguments, const struct restorat
 {
     size_t good = restoration->named.count - (size_t)restoration->bad;
     if (bf_arguments_has(arguments, "check"))
-        bf_log(BF_INFO, "The database and %zu of its %zu blobs are sound.", good,
+        bf_log(BF_INFO, "The database and %zu of its %zu blobs are intact.", good,
                restoration->named.count);
     else
         bf_log(BF_INFO, "Restored the database and %zu of its %zu blobs into %s.", good,
@@ -156,11 +156,11 @@ const struct bf_command bf_command_restore = {
     .name = "restore",
     .topic = BF_TOPIC_FLEET,
     .usage = "DIR [--home DIR] [--check] [--partial]",
-    .summary = "check a backup, and bring it back into an empty state folder",
+    .summary = "verify a backup, and restore it into an empty state folder",
     .details =
-        "It reads all of the database, and checks each blob against its name. --check removes\n"
-        "a damaged blob from the backup, so that the next backup copies it again. A backup\n"
-        "holds no key, so a run that had keys waits for `boxfleet resume`.",
+        "Reads the whole database, and verifies each blob's hash. --check removes damaged blobs\n"
+        "from the backup, so that the next backup copies them again. A backup holds no keys, so\n"
+        "a run that needs keys waits until you run `boxfleet resume`.",
     .examples = "boxfleet restore /mnt/backups/fleet --check\n"
                 "boxfleet restore /mnt/backups/fleet --home ~/fleet",
     .options = {options},

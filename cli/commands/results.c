@@ -29,7 +29,7 @@ static int show_results(const struct bf_arguments *arguments, struct bf_err *err
     if (bf_runs_trials(client, run, add_if_chosen, &(struct listing){&filter, &table}, err) < 0)
         return -1;
     if (table.notes.count == 0)
-        bf_log(BF_INFO, "No trial of %s fits.", run);
+        bf_log(BF_INFO, "No trial of %s matches.", run);
     else
         bf_trial_table_print(&table, stdout);
     return BF_EXIT_DONE;
@@ -40,7 +40,8 @@ const struct bf_command bf_command_results = {
     .topic = BF_TOPIC_RESULTS,
     .usage = "RUN [--arm NAME] [--task GLOB] [--outcome WORD] [--flag NAME]",
     .summary = "list a run's trials, in the order in which they start",
-    .details = "# is the repeat. --json has every figure of each trial, and its names in full.",
+    .details =
+        "The # column is the repeat number. --json has every field of each trial, with full names.",
     .examples = "boxfleet results nightly\n"
                 "boxfleet results nightly --arm codex --outcome fail --outcome error\n"
                 "boxfleet results nightly --outcome pass --flag any",

@@ -10,9 +10,9 @@
 
 static const struct bf_option options[] = {
     {.name = "errors",
-     .help = "run the trials that ended in an error again; never those that failed"},
-    {.name = "repeats", .value = "N", .help = "grow the run to N repeats in all"},
-    {.name = "sample", .value = "N", .help = "grow the run to N tasks in all"},
+     .help = "retry the trials that ended in an error; failed trials are never retried"},
+    {.name = "repeats", .value = "N", .help = "grow the run to a total of N repeats"},
+    {.name = "sample", .value = "N", .help = "grow the run to a total of N tasks"},
     {.name = "harness", .value = "H", .help = "add an arm with this harness; may repeat"},
     {.name = "model",
      .value = "PROVIDER/NAME",
@@ -27,20 +27,23 @@ static const struct bf_option options[] = {
      .help = "stop this arm, and leave it out of the verdict; may repeat"},
     {.name = "base-url",
      .value = "URL",
-     .help = "where the model's server is now; with --harness, where the new arm's is"},
+     .help = "the new URL of the model's server; with --harness, the URL for the new arm"},
     {.name = "arm",
      .value = "NAME",
-     .help = "move only this arm; may repeat. With --harness, copy its settings"},
+     .help = "change the base URL of only this arm; may repeat. With --harness, the arm to copy "
+             "settings from"},
     {.name = "max-cost",
      .value = "USD",
-     .help = "a new cap for the whole run, what is spent included"},
+     .help = "a new cost cap for the whole run, including what is already spent"},
     BF_LEND_KEYS_OPTION,
-    {.name = "max-requests", .value = "N", .help = "at most so many model requests at once"},
-    {.name = "max-rpm", .value = "N", .help = "at most so many model requests in a minute"},
-    {.name = "parallel", .value = "N", .help = "at most so many trials at once"},
+    {.name = "max-requests",
+     .value = "N",
+     .help = "the maximum number of concurrent model requests"},
+    {.name = "max-rpm", .value = "N", .help = "the maximum number of model requests per minute"},
+    {.name = "parallel", .value = "N", .help = "the maximum number of concurrent trials"},
     {.name = "no-race", .help = "stop racing, and run every arm to the end"},
-    {.name = "no-try", .help = "with --harness: do not send the model a tiny request first"},
-    {.name = "detach", .help = "return at once"},
+    {.name = "no-try", .help = "with --harness: skip the preflight request to the model"},
+    {.name = "detach", .help = "return without waiting for the run"},
     {0},
 };
 
@@ -81,8 +84,8 @@ static int read_options(const struct bf_arguments *arguments, cJSON *body, struc
     if (bf_arguments_has(arguments, "arm") && !adds_arms &&
         !bf_arguments_has(arguments, "base-url"))
         return bf_fail(err, BF_EINPUT,
-                       "--arm chooses the arms that --base-url moves, or the one whose settings "
-                       "--harness copies; add one of the two");
+                       "--arm chooses the arms that --base-url applies to, or the arm whose "
+                       "settings --harness copies; add one of those options");
     bf_json_set_flag(body, "errors", bf_arguments_has(arguments, "errors"));
     bf_json_set_flag(body, "no_race", bf_arguments_has(arguments, "no-race"));
     BF_STRINGS dropped = {0};
@@ -110,9 +113,9 @@ static int choose_movers(const struct bf_manifest *manifest, struct bf_strings *
     }
     bf_strings_sort_unique(&addresses);
     if (addresses.count != 1)
-        return bf_fail(err, BF_EINPUT, "the arms of %s have %s; say which to move with --arm NAME",
-                       manifest->name,
-                       addresses.count == 0 ? "no base URL" : "different base URLs");
+        return bf_fail(
+            err, BF_EINPUT, "the arms of %s have %s; choose the arms to change with --arm NAME",
+            manifest->name, addresses.count == 0 ? "no base URL" : "different base URLs");
     return 0;
 }
 
@@ -180,13 +183,12 @@ const struct bf_command bf_command_resume = {
     .name = "resume",
     .topic = BF_TOPIC_RUNS,
     .usage = "RUN [options]",
-    .summary = "go on with a stopped run, or change one",
+    .summary = "continue a stopped run, or change a run's settings",
     .details =
-        "It uses the copies of tasks and kits that were packed when the run began, so a harness\n"
-        "that you have fixed must be added as a new arm. Keys and --env values are never stored, "
-        "so\n"
-        "they must be in the environment again. --errors passes over errors that an agent can\n"
-        "cause: too_large, and a shared verifier's no_reward or bad_reward.",
+        "Uses the tasks and kits as they were when the run began, so add a harness that you have\n"
+        "fixed as a new arm. Keys and --env values must be in the environment again. --errors\n"
+        "skips errors that the agent may have caused: too_large, and no_reward or bad_reward from\n"
+        "a verifier that shares the agent's box.",
     .examples = "boxfleet resume nightly --errors\n"
                 "boxfleet resume pilot --sample 113 --repeats 4 --max-cost 900\n"
                 "boxfleet resume pilot --harness ./my-agent.yaml --drop-arm my-agent\n"

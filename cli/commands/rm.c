@@ -50,7 +50,8 @@ static int remove_one(const struct bf_arguments *arguments, struct bf_client *cl
         return -1;
     if (bf_runs_remove(client, name, err) == 0) {
         if (bf_kept_exists(home, name))
-            bf_log(BF_INFO, "A kept box is named %s too; the same command now removes that.", name);
+            bf_log(BF_INFO, "A kept box is also named %s; run the same command again to remove it.",
+                   name);
         return 0;
     }
     if (err->code == BF_EMISSING && bf_is_box_id(name))

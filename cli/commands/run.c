@@ -112,7 +112,7 @@ static void add_endpoint(struct bf_table *table, const char *who, const char *ap
 static void print_endpoints(const struct bf_manifest *manifest)
 {
     BF_TABLE table = {.align = "lllll"};
-    bf_table_heading(&table, "arm|API|endpoint|key|a million tokens in, out, cached");
+    bf_table_heading(&table, "arm|API|endpoint|key|price per million tokens (in, out, cached)");
     size_t heading = table.cells.count;
     for (size_t i = 0; i < manifest->arm_count; i++) {
         const struct bf_arm *arm = &manifest->arms[i];
@@ -176,12 +176,13 @@ const struct bf_command bf_command_run = {
              "--project DIR --prompt TEXT --verify CMD --image IMAGE --harness H... [options]\n"
              "EXPERIMENT.yaml|EXPORT.jsonl [options]",
     .summary = "run tasks under harnesses, and compare them",
-    .details = "TASKS is a task's folder, a folder of them, a git URL with an optional @REF, or\n"
-               "a file of SWE-bench rows. The arms are harnesses × models × efforts.\n"
-               "All input is checked first, and with any fault nothing is started. An experiment\n"
-               "file has these options as keys, and flags go over it; an export runs its run\n"
-               "again. The first Ctrl-C lets running trials finish, the second cancels them, and\n"
-               "`resume` goes on from there.",
+    .details =
+        "TASKS is a task's folder, a folder of tasks, a git URL with an optional @REF, or a file\n"
+        "of SWE-bench rows. There is one arm for each combination of harness, model and effort.\n"
+        "All input is checked first, and nothing starts if there is an error. An experiment file\n"
+        "has these options as keys, and command-line options override it. Naming an exported\n"
+        ".jsonl file repeats that run. The first Ctrl-C lets running trials finish, and the\n"
+        "second cancels them. `boxfleet resume` continues the run.",
     .examples = "boxfleet run tasks/ --harness oracle --harness ./my-agent.yaml --repeats 4\n"
                 "boxfleet run tasks/ --harness codex --model openai/gpt-5 --sample 10 --dry-run\n"
                 "boxfleet run --project . --prompt 'fix the login test' --verify 'npm test' "

@@ -4,10 +4,12 @@
 
 static const struct bf_option options[] = {
     {.name = "listen", .value = "HOST:PORT", .help = "where workers and clients reach it"},
-    {.name = "lease", .value = "TIME", .help = "how long a silent host keeps its jobs (60s)"},
+    {.name = "lease",
+     .value = "TIME",
+     .help = "how long an unresponsive host keeps its jobs (default: 60s)"},
     {.name = "tls-cert", .value = "FILE", .help = "your own certificate, with its chain, as PEM"},
-    {.name = "tls-key", .value = "FILE", .help = "its key"},
-    {.name = "local", .help = "be the local scheduler, as other commands start it"},
+    {.name = "tls-key", .value = "FILE", .help = "the certificate's private key, as PEM"},
+    {.name = "local", .help = "run as the local scheduler (other commands do this for you)"},
     {0},
 };
 
@@ -38,9 +40,10 @@ const struct bf_command bf_command_scheduler = {
     .usage = "--listen HOST:PORT [--lease TIME] [--tls-cert FILE --tls-key FILE]",
     .summary = "run the scheduler of a fleet",
     .details =
-        "At its first start it writes client.token and worker.token into its state folder.\n"
-        "On loopback it serves HTTP. Anywhere else it serves HTTPS, with your certificate or\n"
-        "with one of its own, which the tokens vouch for. Workers carry on while it is down.",
+        "On first start, the scheduler writes client.token and worker.token into its state "
+        "folder.\n"
+        "It serves HTTP on loopback, and HTTPS on any other address. Without --tls-cert it uses a\n"
+        "self-signed certificate, which the tokens pin. Workers keep running while it is down.",
     .examples = "boxfleet scheduler --listen 0.0.0.0:7878\n"
                 "boxfleet scheduler --listen 0.0.0.0:443 --tls-cert chain.pem --tls-key key.pem",
     .options = {options},

@@ -5,9 +5,9 @@
 #include "cli/results/run_search.h"
 
 static const struct bf_option options[] = {
-    {.name = "ignore-case", .letter = 'i', .help = "a capital and its small letter are the same"},
+    {.name = "ignore-case", .letter = 'i', .help = "ignore case"},
     {.name = "fixed-strings", .letter = 'F', .help = "the pattern is plain text"},
-    {.name = "in", .value = "PLACE", .help = "look only there; may repeat"},
+    {.name = "in", .value = "PLACE", .help = "search only this place; may repeat"},
     {0},
 };
 
@@ -17,8 +17,7 @@ static void tell_totals(const struct bf_run_search *state)
            bf_plural(state->matches), state->matching_trials, state->trials,
            bf_plural(state->trials));
     if (state->without_trajectory > 0)
-        bf_log(BF_INFO, "There is no trajectory of %zu of those searched.",
-               state->without_trajectory);
+        bf_log(BF_INFO, "Searched trials with no trajectory: %zu.", state->without_trajectory);
 }
 
 static int search_run(const struct bf_arguments *arguments, struct bf_err *err)

@@ -13,7 +13,7 @@
 static const struct bf_option options[] = {
     {.name = "verifier", .help = "open the verifier's box, with the work as it was graded"},
     {.name = "user", .value = "USER", .help = "as this user (default: the agent's or verifier's)"},
-    {.name = "network", .help = "give it the open network, though the trial had none"},
+    {.name = "network", .help = "give the box network access, even if the trial had none"},
     {.name = "step",
      .value = "STEP",
      .help = "as it was after this step of the task (default: the last that ran)"},
@@ -93,7 +93,7 @@ static int run(const struct bf_arguments *arguments, struct bf_err *err)
     if (trial.outcome == BF_QUEUED || trial.outcome == BF_RUNNING)
         return bf_fail(
             err, BF_EINPUT,
-            "the trial has not finished; `boxfleet exec %s -- COMMAND` looks into a running one",
+            "the trial has not finished; `boxfleet exec %s -- COMMAND` runs a command in its box",
             trial.id);
     int step = choose_step(arguments, &trial, err);
     if (step < 0)

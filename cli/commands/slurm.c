@@ -22,8 +22,10 @@ enum { MAX_JOBS = 10000, MAX_FAILURES = 3, PATIENCE_SECONDS = 120 };
 extern const struct bf_embedded bf_slurm_scripts[];
 
 static const struct bf_option options[] = {
-    {.name = "max-jobs", .value = "N", .help = "with up: at most so many jobs, waiting or running"},
-    {.name = "interval", .value = "TIME", .help = "with up: the time between looks (default: 30s)"},
+    {.name = "max-jobs",
+     .value = "N",
+     .help = "with up: the maximum number of pending and running jobs"},
+    {.name = "interval", .value = "TIME", .help = "with up: the polling interval (default: 30s)"},
     {0},
 };
 
@@ -128,7 +130,7 @@ static int submit(struct slurm_supply *supply, struct bf_err *err)
         return -1;
     int64_t id = strtoll(bf_buffer_text(&sbatch.out), NULL, 10);
     if (id <= 0)
-        return bf_fail(err, BF_EINPUT, "sbatch printed no job's id; check the options after --");
+        return bf_fail(err, BF_EINPUT, "sbatch printed no job id; check the options after --");
     supply->first_job = supply->first_job != 0 ? supply->first_job : id;
     bf_log(BF_INFO, "Submitted job %lld.", (long long)id);
     return 0;
@@ -181,7 +183,7 @@ static int keep_up(struct slurm_supply *supply, double interval_seconds, struct 
         if (first || err->code == BF_EINPUT || err->code == BF_EDENIED ||
             (supply->first_job == 0 && err->code != BF_EUNREACHABLE))
             return -1;
-        bf_log(BF_WARNING, "%s; trying again", err->msg);
+        bf_log(BF_WARNING, "%s; retrying", err->msg);
     }
 }
 
@@ -234,7 +236,7 @@ static int run(const struct bf_arguments *arguments, struct bf_err *err)
     if (bf_same(action, "up"))
         return up(arguments, err);
     if (!bf_same(action, "script") || arguments->given_count + arguments->trailing.count > 0)
-        return bf_fail(err, BF_EINPUT, "say `slurm up` with its options, or `slurm script` alone");
+        return bf_fail(err, BF_EINPUT, "use `slurm up` with its options, or `slurm script` alone");
     (void)fputs(bf_slurm_scripts->data, stdout);
     return BF_EXIT_DONE;
 }
@@ -243,7 +245,7 @@ const struct bf_command bf_command_slurm = {
     .name = "slurm",
     .topic = BF_TOPIC_FLEET,
     .usage = "up --scheduler URL --token-file FILE --max-jobs N [-- SBATCH-OPTIONS]\nscript",
-    .summary = "keep as many worker jobs submitted to Slurm as the queue needs",
+    .summary = "submit and cancel Slurm worker jobs to match the queue",
     .details =
         "`up` runs until you stop it. It submits jobs while trials wait for a host, and cancels\n"
         "waiting jobs that are no longer needed. A job that has started ends when it is idle.\n"

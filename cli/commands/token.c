@@ -9,8 +9,12 @@
 
 static const struct bf_option options[] = {
     {.name = "read-only", .help = "with add: the user can read shared runs, and nothing else"},
-    {.name = "max-boxes", .value = "N", .help = "with add or cap: boxes at once, or none"},
-    {.name = "max-storage", .value = "SIZE", .help = "with add or cap: stored files, or none"},
+    {.name = "max-boxes",
+     .value = "N",
+     .help = "with add or cap: the most boxes that the user may run at once, or none for no limit"},
+    {.name = "max-storage",
+     .value = "SIZE",
+     .help = "with add or cap: the user's storage quota, or none for no limit"},
     {0},
 };
 
@@ -66,9 +70,9 @@ static const struct token_action {
     {"add", "POST", "/v1/users", 2, true,
      "Give this token to the user. The scheduler keeps only its hash, so it is shown only once."},
     {"ls", "GET", "/v1/users", 1, false, NULL},
-    {"cap", "POST", "/v1/users/", 2, true, "The caps are set. Boxes that are running go on."},
+    {"cap", "POST", "/v1/users/", 2, true, "The caps are set. Running boxes are not affected."},
     {"rm", "DELETE", "/v1/users/", 2, false,
-     "The token no longer works. The user's runs stay, and those that are running go on."},
+     "The token no longer works. The user's runs are kept, and running ones continue."},
     {"replace", "POST", "/v1/tokens/", 2, false, "The old token no longer works."},
 };
 
@@ -78,7 +82,7 @@ static const struct token_action *choose_action(const struct bf_strings *words, 
         if (bf_same(words->items[0], actions[i].word) && words->count == actions[i].words)
             return &actions[i];
     bf_err_set(err, BF_EINPUT,
-               "say `token add NAME`, `token ls`, `token cap NAME`, `token rm NAME`, or `token "
+               "use `token add NAME`, `token ls`, `token cap NAME`, `token rm NAME`, or `token "
                "replace` with NAME, client or worker");
     return NULL;
 }

@@ -7,9 +7,9 @@
 #include <string.h>
 
 static const struct bf_option options[] = {
-    {.name = "follow", .letter = 'f', .help = "go on until the trial has ended"},
+    {.name = "follow", .letter = 'f', .help = "keep printing until the trial ends"},
     {.name = "turn", .value = "N[-M]", .help = "only these turns, in full"},
-    {.name = "full", .help = "shorten nothing"},
+    {.name = "full", .help = "do not shorten long texts"},
     {.name = "step", .value = "STEP", .help = "only this step of the task, by name or number"},
     {0},
 };
@@ -20,10 +20,11 @@ static int read_options(const struct bf_arguments *arguments, struct bf_printout
     BF_FREE char *first = bf_strdup(bf_arguments_value(arguments, "turn"));
     printout->full = first != NULL || bf_arguments_has(arguments, "full");
     if (bf_cli_wants_json(arguments) && (first != NULL || bf_arguments_has(arguments, "follow")))
-        return bf_fail(err, BF_EINPUT,
-                       "--json is one whole document, so it cannot go with -f or --turn");
+        return bf_fail(
+            err, BF_EINPUT,
+            "--json prints the whole trajectory, so it cannot be used with -f or --turn");
     if (bf_arguments_has(arguments, "step") && bf_arguments_has(arguments, "follow"))
-        return bf_fail(err, BF_EINPUT, "-f follows all steps, so it cannot go with --step");
+        return bf_fail(err, BF_EINPUT, "-f follows all steps, so it cannot be used with --step");
     if (first == NULL)
         return 0;
     char *last = first;
@@ -87,9 +88,9 @@ const struct bf_command bf_command_trajectory = {
     .topic = BF_TOPIC_RESULTS,
     .usage = "TRIAL [-f] [--turn N[-M]] [--full] [--step STEP]",
     .summary = "print what a trial's agent thought, ran and saw, turn by turn",
-    .details =
-        "Margins: > a prompt, ~ reasoning, $ a command, | output, ! an error. The last lines\n"
-        "have the outcome, the flags and the failed tests. --json prints ATIF.",
+    .details = "Line prefixes: > a prompt, ~ reasoning, $ a command, | output, ! an error. The "
+               "last lines\n"
+               "have the outcome, the flags and the failed tests. --json prints ATIF.",
     .examples = "boxfleet trajectory nightly/fix-login/codex/1\n"
                 "boxfleet trajectory 3fa9-17 --turn 12-14",
     .options = {options},

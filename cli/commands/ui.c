@@ -28,7 +28,7 @@ static void announce(const struct bf_arguments *arguments, const struct bf_viewe
     else
         puts(link);
     fflush(stdout);
-    bf_log(BF_INFO, "the link works until you press Ctrl-C; runs go on without it");
+    bf_log(BF_INFO, "the link works until you press Ctrl-C, which does not stop any run");
 }
 
 static void on_signal(uv_signal_t *handle, BF_UNUSED int number)
@@ -75,7 +75,7 @@ const struct bf_command bf_command_ui = {
     .name = "ui",
     .topic = BF_TOPIC_RESULTS,
     .usage = "[--port N]",
-    .summary = "print a link to live pages of the runs and the hosts",
+    .summary = "serve a live web UI for runs and hosts",
     .details =
         "The pages are on 127.0.0.1 of this machine, for a fleet too, until Ctrl-C. Whoever\n"
         "has the link can read results, cancel and resume runs, and drain hosts.",

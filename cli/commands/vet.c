@@ -11,8 +11,12 @@
 #include <sys/stat.h>
 
 static const struct bf_option options[] = {
-    {.name = "ecosystem", .value = "pypi|npm", .help = "of the names given (default: pypi)"},
-    {.name = "index", .value = "URL", .help = "ask this index, not the one that pip or npm names"},
+    {.name = "ecosystem",
+     .value = "pypi|npm",
+     .help = "the ecosystem of the package names (default: pypi)"},
+    {.name = "index",
+     .value = "URL",
+     .help = "use this index instead of the one that pip or npm is configured with"},
     {.name = "project",
      .value = "DIR",
      .help = "the folder that a patch is for (default: this one)"},
@@ -118,13 +122,14 @@ const struct bf_command bf_command_vet = {
     .name = "vet",
     .topic = BF_TOPIC_GUARDS,
     .usage = "NAME[==VERSION]|FILE|DIR|PATCH... [options]",
-    .summary = "check that packages exist and look sound, before they are installed",
+    .summary = "check that packages exist and look trustworthy, before they are installed",
     .details =
-        "A FILE is a requirements file, pyproject.toml, Pipfile or package.json, or a lock\n"
-        "file of uv, Poetry, PDM, Pipenv or npm. A DIR stands for all of those under it. Of a\n"
-        ".patch file it vets what the patch adds. A package or pinned version that does not\n"
-        "exist is refused, with exit code 1. One that is new, has a single release, is\n"
-        "withdrawn, names no source repository or is one typo from a popular name gets a warning.",
+        "A FILE is a requirements file, pyproject.toml, Pipfile or package.json, or a lock file\n"
+        "of uv, Poetry, PDM, Pipenv or npm. For a DIR, all such files under it are vetted. For a\n"
+        ".patch file, the packages that it adds are vetted. A package or pinned version that does\n"
+        "not exist is refused, with exit code 1. A package gets a warning if it is new, has a "
+        "single\n"
+        "release, is withdrawn, names no source repository or is one typo from a popular name.",
     .examples = "boxfleet vet requests==2.32.3 flask-sqlalchemy\n"
                 "boxfleet vet --ecosystem npm left-pad\n"
                 "boxfleet vet requirements.txt package.json\n"

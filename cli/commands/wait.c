@@ -17,8 +17,8 @@ const struct bf_command bf_command_wait = {
     .topic = BF_TOPIC_RUNS,
     .usage = "RUN",
     .summary = "follow a run until it ends",
-    .details =
-        "It ends as `run` does, with the same table and exit code. Ctrl-C leaves the run going.",
+    .details = "Prints the same results and has the same exit code as `run`. Ctrl-C does not stop "
+               "the run.",
     .examples =
         "boxfleet run tasks/ --harness oracle --name nightly --detach && boxfleet wait nightly",
     .min_words = 1,

@@ -59,9 +59,10 @@ const struct bf_command bf_command_worker = {
     .usage = "--scheduler URL --token-file FILE [options]",
     .summary = "run a scheduler's jobs in boxes on this machine",
     .details =
-        "Each option has a variable, such as BOXFLEET_WORKER_MEMORY, which the local worker\n"
-        "reads too. SIGTERM or Ctrl-C lets running boxes finish and then leaves. A second one\n"
-        "exits at once; the boxes go on, and the next worker of that name adopts them.",
+        "Each option has an environment variable, such as BOXFLEET_WORKER_MEMORY, which the local\n"
+        "worker also reads. On SIGTERM or Ctrl-C, the worker lets running boxes finish and then\n"
+        "exits. On a second signal it exits at once; its boxes keep running, and the next worker\n"
+        "with the same name adopts them.",
     .examples = "boxfleet worker --scheduler https://head:7878 --token-file worker.token\n"
                 "boxfleet worker --scheduler https://head:7878 --token-file worker.token --cpus 32 "
                 "--memory 100g --disk 400g --network",

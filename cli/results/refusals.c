@@ -15,6 +15,6 @@ void bf_refusals_tell(const struct bf_strings *refusals)
     for (size_t i = 0; i < refusals->count; i++)
         bf_log(BF_WARNING, "--packages refused %s", refusals->items[i]);
     if (refusals->count > 0)
-        bf_log(BF_INFO, "%s--allow-package NAME lets through one that exists",
+        bf_log(BF_INFO, "%s--allow-package NAME allows a package that exists",
                refusals->count >= BF_MAX_REFUSED_PACKAGES ? "There may be more. " : "");
 }

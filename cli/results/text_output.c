@@ -79,5 +79,5 @@ int bf_text_output_follow(struct bf_text_output *out, struct bf_client *client, 
         if (show(out, offset, frame.data, frame.length, err) < 0)
             return -1;
     }
-    return bf_fail(err, BF_EUNREACHABLE, "the box of %s is out of reach", job);
+    return bf_fail(err, BF_EUNREACHABLE, "the box of %s is unreachable", job);
 }

@@ -150,10 +150,10 @@ static int apply_as_branch(const struct bf_patch *patch, const char *folder,
         return agreed;
     if (bf_branching_make(branching, err) < 0)
         return -1;
-    bf_log(BF_INFO, "made %zu branch%s in %s, whose files are as they were", count,
+    bf_log(BF_INFO, "made %zu branch%s in %s, without changing its files", count,
            count == 1 ? "" : "es", folder);
     if (patch->count > 0 && bf_patch_has_commits(patch))
-        bf_log(BF_INFO, "anything that the box did not commit comes only without --branch");
+        bf_log(BF_INFO, "--branch leaves out changes that the box did not commit");
     return 1;
 }
 

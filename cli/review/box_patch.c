@@ -39,10 +39,11 @@ static int check_can_ask(const struct bf_arguments *arguments, struct bf_err *er
     if (bf_arguments_has(arguments, "apply") && bf_arguments_has(arguments, "aplicar"))
         return bf_fail(err, BF_EINPUT, "--apply deletes files, and --aplicar does not; choose one");
     if (!wants_apply(arguments) && bf_arguments_has(arguments, "yes"))
-        return bf_fail(err, BF_EINPUT, "--yes answers the question of --apply; add that");
+        return bf_fail(err, BF_EINPUT, "--yes only confirms --apply; add --apply");
     if (!wants_apply(arguments) || bf_arguments_has(arguments, "yes") || isatty(STDIN_FILENO))
         return 0;
-    return bf_fail(err, BF_EINPUT, "--apply has no terminal to ask on; add --yes, or leave it out");
+    return bf_fail(err, BF_EINPUT,
+                   "--apply needs a terminal to ask for confirmation; add --yes, or leave it out");
 }
 
 int bf_box_patch_check(const struct bf_arguments *arguments, struct bf_err *err)
@@ -99,7 +100,7 @@ static void show_patch(const char *path, const char *project)
     else
         bf_cli_show_files(&patch);
     if (patch.count > 0)
-        bf_log(BF_INFO, "Wrote %s; to take it: boxfleet apply %s %s", path, path, project);
+        bf_log(BF_INFO, "Wrote %s; to apply it: boxfleet apply %s %s", path, path, project);
     else
         bf_log(BF_INFO, "Wrote %s", path);
     bf_cli_show_tips(&patch, project);

@@ -86,7 +86,7 @@ void bf_cli_show_tips(const struct bf_patch *patch, const char *folder)
         show_tips(&patch->inner[i].tips, place);
     }
     if (bf_patch_has_commits(patch))
-        bf_log(BF_INFO, "To take the commits: boxfleet apply %s %s --branch NAME", patch->name,
+        bf_log(BF_INFO, "To apply the commits: boxfleet apply %s %s --branch NAME", patch->name,
                folder);
 }
 
@@ -111,7 +111,8 @@ int bf_cli_confirm(const char *action, const char *folder, bool yes, struct bf_e
     if (yes)
         return 1;
     if (!isatty(STDIN_FILENO))
-        return bf_fail(err, BF_EINPUT, "there is no terminal to ask on; add --yes to apply it");
+        return bf_fail(err, BF_EINPUT,
+                       "there is no terminal to ask for confirmation; add --yes to apply it");
     BF_FREE char *shown = bf_text_line(folder);
     (void)fprintf(stderr, "%s %s? [y/N] ", action, shown);
     char answer[64];

@@ -45,10 +45,10 @@ static int obey_interrupts(struct follower *follower, struct bf_err *err)
         return -1;
     follower->interrupts_obeyed = asked;
     bf_run_progress_clear(&follower->progress);
-    bf_log(BF_INFO,
-           asked == 1
-               ? "\nNo more trials start; those that are running finish. Ctrl-C again cancels them."
-               : "\nCancelling the running trials.");
+    bf_log(BF_INFO, asked == 1 ? "\n"
+                                 "No more trials will start; waiting for the running trials. Press "
+                                 "Ctrl-C again to cancel them."
+                               : "\nCancelling the running trials.");
     return 0;
 }
 
@@ -63,7 +63,7 @@ static int follow_a_while(struct follower *follower, struct bf_err *err)
     if (follower->owns && interrupts == 0 &&
         bf_same(bf_json_text(status, "reason"), "interrupted")) {
         bf_run_progress_clear(&follower->progress);
-        bf_log(BF_INFO, "The scheduler was restarted; going on.");
+        bf_log(BF_INFO, "The scheduler was restarted; continuing.");
         return bf_runs_resume(follower->client, follower->run, err);
     }
     int64_t seq = bf_json_integer(status, "seq", 0);

@@ -17,8 +17,11 @@
 const struct bf_option bf_harness_test_options[] = {
     {.name = "image",
      .value = "IMAGE",
-     .help = "for test: this image (default: one of this machine's BusyBox, bash and libc)"},
-    {.name = "env", .value = "NAME", .help = "for test: pass this variable; may repeat"},
+     .help = "for test: this image (default: an image made from this machine's BusyBox, bash and "
+             "libc)"},
+    {.name = "env",
+     .value = "NAME",
+     .help = "for test: pass this environment variable; may repeat"},
     {.name = "timeout", .value = "TIME", .help = "for test: the time limit (default 5m)"},
     {0},
 };
@@ -128,7 +131,8 @@ static void find(const struct bf_trial *trial, const struct bf_scripted_facts *f
                     ? "it did not run the command of its shell tool in the working directory"
                     : "it offered no shell tool, and did not run the command in the reply's text");
     add_finding(findings, "saw_result", "saw the result", facts->only_edits ? -1 : facts->saw_mark,
-                facts->only_edits ? "it only takes edits" : "no request held the command's output");
+                facts->only_edits ? "it only takes edits"
+                                  : "no request contained the command's output");
     BF_FREE char *end =
         bf_same(trial->agent_end, "exited")
             ? bf_format("it exited with code %g", trial->agent_exit_code)

@@ -92,7 +92,7 @@ static int read_output(struct bf_client *client, const char *id, struct bf_buffe
     if (step != NULL && step->end == BF_END_EXITED && step->exit_code == 0)
         return 0;
     const char *why = bf_result_why_short(&result);
-    return bf_fail(err, BF_EFAILED, "the search ended short (%s)",
+    return bf_fail(err, BF_EFAILED, "the search ended early (%s)",
                    why != NULL    ? why
                    : step != NULL ? bf_step_end_names[step->end]
                                   : "it never began");
@@ -119,7 +119,7 @@ int bf_find_leaks(struct bf_client *client, struct bf_experiment *experiment, st
         return -1;
     if (searches.count == 0)
         return 0;
-    bf_log(BF_INFO, "Searching the images for what gives a solution away");
+    bf_log(BF_INFO, "Searching the images for leaked solutions");
     if (bf_jobs_submit(client, &searches.submission, err) < 0)
         return -1;
     int status = await_all(client, searches.submission.group, err);

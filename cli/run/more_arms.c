@@ -25,10 +25,11 @@ int bf_prepare_more_arms(const struct bf_arguments *arguments, struct bf_client 
     if (run->imported != NULL)
         return bf_fail(err, BF_ECONFLICT, "%s was imported, so it has no tasks to run", run->name);
     if (!bf_keys_may_go_to(client, run))
-        return bf_fail(err, BF_EINPUT,
-                       "a new arm is first tried on the tasks of %s with your variables and "
-                       "logins, and another user chose those tasks; to trust them, add --lend-keys",
-                       run->name);
+        return bf_fail(
+            err, BF_EINPUT,
+            "a new arm's preflight check runs on the tasks of %s with your environment variables "
+            "and credentials, and another user chose those tasks; to trust them, add --lend-keys",
+            run->name);
     BF_EXPERIMENT experiment = {0};
     bf_experiment_read_more_arms(arguments, run, &experiment);
     if (bf_experiment_check(&experiment, err) < 0 ||

@@ -82,7 +82,7 @@ void bf_patch_groups_print(struct bf_patch_groups *groups)
     if (passing == 0)
         return;
     bf_table_print(&table, stdout);
-    (void)puts("To take one: boxfleet patch TRIAL > fix.patch && boxfleet apply fix.patch DIR");
+    (void)puts("To apply one: boxfleet patch TRIAL > fix.patch && boxfleet apply fix.patch DIR");
 }
 
 void bf_patch_groups_free(struct bf_patch_groups *groups)

@@ -103,7 +103,7 @@ start_workers() {
 # Workers leave when they are idle, as they are while kits are being made.
 keep_workers() {
     is_alive "$workers" && return
-    wait "$workers" || fail "the workers have failed; their reason is above"
+    wait "$workers" || fail "the workers have failed; see their errors above"
     start_workers
 }
 
@@ -218,13 +218,13 @@ open_state
 start_scheduler
 run=$(find_run) workers='' follower='' signals=(TERM INT HUP USR1 USR2)
 trap finish EXIT
-trap 'echo "The job was signalled. Submit it again to go on." >&2; exit 1' "${signals[@]}"
+trap 'echo "The job was signalled. Submit it again to continue." >&2; exit 1' "${signals[@]}"
 check_arguments "$@"
 start_workers
 submit "$@"
 follow
 if is_alive "$follower"; then
-    echo "The workers have left before the end of the run. Submit the job again to go on." >&2
+    echo "The workers exited before the run ended. Submit the job again to resume it." >&2
     exit 1
 fi
 wait "$follower"

@@ -76,7 +76,7 @@ start_worker() {
 
     mib=$(allocated_mib)
     [ "$mib" -gt $reserve_mib ] ||
-        fail "the job has $mib MiB on $SLURMD_NODENAME, and boxfleet keeps $reserve_mib; raise --mem"
+        fail "the job has $mib MiB on $SLURMD_NODENAME, and boxfleet reserves $reserve_mib MiB; raise --mem"
     export BOXFLEET_WORKER_CPUS=$SLURM_CPUS_ON_NODE BOXFLEET_WORKER_MEMORY=$((mib - reserve_mib))m
     # Slurm leaves this unset in a job with no GPUs, and the worker would then offer the node's.
     export CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES-}

@@ -157,7 +157,7 @@ static int grade_secrets(struct grading *grading)
         return 2;
     }
     if (survey->is_partial)
-        bf_strings_add(&grading->layer->evidence, "the project is too large to be searched whole");
+        bf_strings_add(&grading->layer->evidence, "the project is too large to search completely");
     bool all_denied = list_secrets(grading);
     bf_strings_add(&grading->steps, "move secrets out of the project, or run the agent on a copy "
                                     "without them: " BOX_COMMAND);
@@ -194,7 +194,8 @@ static void warn_of_hidden_gaps(struct bf_audit *audit)
             int own = audit->harnesses[i].grade.layers[layer].points;
             if (own < audit->grade.layers[layer].points)
                 bf_strings_addf(&audit->warnings,
-                                "%s: by itself it gets %d for %s; the points are another harness's",
+                                "%s: on its own it scores %d for %s; the project's score for that "
+                                "layer comes from another harness",
                                 audit->harnesses[i].name, own, bf_layer_names[layer]);
         }
 }

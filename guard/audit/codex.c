@@ -197,8 +197,8 @@ static void warn_of_broken_rules(struct bf_harness_settings *settings, const cha
     int line = 1;
     for (; text < fault; text++)
         line += *text == '\n';
-    bf_settings_warn(settings, "%s:%d: this %c has no partner; the file earns no points", name,
-                     line, *fault);
+    bf_settings_warn(settings, "%s:%d: this %c is unmatched; the file earns no points", name, line,
+                     *fault);
     settings->broken_files++;
 }
 

@@ -171,7 +171,7 @@ static void note_scope(struct bf_survey *survey, const char *file)
         BF_FREE char *above = file_above(survey, file);
         bf_buffer_printf(&line, "%s applies under %.*s", file, (int)(name - file), file);
         if (above != NULL)
-            bf_buffer_printf(&line, ", where it adds to %s and wins over it", above);
+            bf_buffer_printf(&line, ", where it adds to %s and overrides it", above);
     }
     if (bf_same(name, "AGENTS.override.md"))
         bf_buffer_add_text(&line, "; Codex reads it in place of the AGENTS.md beside it");

@@ -90,7 +90,7 @@ cJSON *bf_npm_listing_parse(char *text, size_t length, struct bf_listing *listin
     const cJSON *versions = bf_json_get(document, "versions");
     /* A package that was unpublished has a name and no versions. */
     if (versions != NULL ? !cJSON_IsObject(versions) : bf_json_text(document, "name") == NULL) {
-        bf_err_set(err, BF_EUNREACHABLE, "its answer is not a package's document");
+        bf_err_set(err, BF_EUNREACHABLE, "its response is not package metadata");
         return NULL;
     }
     const cJSON *version;

@@ -75,5 +75,6 @@ void bf_npm_lock_read(const struct bf_manifest_reader *reader, const char *path,
     else if (bf_json_get(lock, "lockfileVersion") != NULL)
         read_tree(reader, path, lock);
     else
-        bf_problems_fault(reader->problems, path, 0, "this is no lock file of npm; write it again");
+        bf_problems_fault(reader->problems, path, 0,
+                          "this is not an npm lock file; generate it again");
 }

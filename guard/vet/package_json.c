@@ -85,7 +85,7 @@ void bf_package_json_read(const struct bf_manifest_reader *reader, const char *p
     if (package == NULL)
         bf_problems_fault(reader->problems, path, 0, "%s", err.msg);
     else if (!cJSON_IsObject(package) || bf_json_get(package, "lockfileVersion") != NULL)
-        bf_problems_fault(reader->problems, path, 0, "this is no package.json; name that file");
+        bf_problems_fault(reader->problems, path, 0, "this is not a package.json; name that file");
     else
         for (size_t i = 0; i < BF_COUNT(sections); i++)
             read_section(reader, path, bf_json_get(package, sections[i]));

@@ -135,7 +135,7 @@ static void include(struct requirements_reader *reading, struct requirement_plac
     struct bf_err err;
     if (reading->files.count >= MAX_INCLUDED_FILES)
         bf_problems_fault(problems, place.path, place.line,
-                          "more than %d files include each other; break the circle",
+                          "more than %d files include each other; break the cycle",
                           MAX_INCLUDED_FILES);
     else if (bf_manifest_text(reading->reader, path, BF_MAX_MANIFEST_BYTES, &text, &err) < 0)
         bf_problems_fault(problems, place.path, place.line, "%s", err.msg);
@@ -192,7 +192,7 @@ static void read_line(struct requirements_reader *reading, struct requirement_pl
         /* Whoever wrote the file would otherwise choose who vouches for its packages. */
         BF_FREE char *shown = bf_url_shown(value);
         bf_problems_warn(reading->reader->problems, place.path, place.line,
-                         "pip will also take packages from %s, which was not asked", shown);
+                         "pip will also take packages from %s, which was not checked", shown);
     }
 }
 

@@ -98,7 +98,7 @@ void bf_vet_judge(const struct bf_dependency *dependency, const struct bf_listin
                   int64_t now_ms, struct bf_vet_verdict *verdict)
 {
     if (dependency->url != NULL) {
-        note(verdict, BF_VET_WARN, "it comes from %s, of which the index knows nothing",
+        note(verdict, BF_VET_WARN, "it comes from %s, which the index does not cover",
              dependency->url);
         return;
     }

@@ -109,7 +109,7 @@ static int check_cap(struct blob_upload *upload, struct bf_err *err)
         return 0;
     return bf_fail(err, BF_ELIMIT,
                    "this upload would take %s past their cap on stored bytes; `boxfleet usage` "
-                   "shows the cap, and `boxfleet rm` makes room",
+                   "shows the cap, and `boxfleet rm` frees space",
                    user);
 }
 

@@ -163,7 +163,7 @@ void bf_dial_take_call(void *api, struct bf_request *request)
     const char *stream = bf_request_param(request, "stream");
     HASH_FIND_STR(((struct bf_http_api *)api)->dials, stream, dial);
     if (dial == NULL || dial->busy) {
-        bf_answer_refusal(request, 404, "not_found", "nobody waits for this stream");
+        bf_answer_refusal(request, 404, "not_found", "no client is waiting for this stream");
     } else if (bf_dial_require_upgrade(request)) {
         become_busy(dial);
         bf_answer_upgrade(request, on_upgraded, dial);

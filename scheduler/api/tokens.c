@@ -64,7 +64,8 @@ static int load_one(struct bf_token_pair *tokens, enum bf_token_role role, struc
     BF_FREE char *token = with_pin(tokens, stored);
     if (bf_same(token, stored))
         return 0;
-    bf_log(BF_WARNING, "the certificate has changed, and %s with it: copy it out again", path);
+    bf_log(BF_WARNING,
+           "the certificate has changed, and %s with it: copy the new file to its users", path);
     return store(tokens, role, token, err);
 }
 

@@ -91,7 +91,7 @@ static void explain_share(const struct bf_core *core, const struct tenant *own,
 static char *explain_caps(const struct tenant *user, const struct job *job)
 {
     if (bf_user_stores_too_much(user) && !job->kind->needs.after)
-        return bf_format("%s stores %s, which is past their cap of %s; `boxfleet rm` makes room",
+        return bf_format("%s stores %s, which is past their cap of %s; `boxfleet rm` frees space",
                          user->owner.name, bf_show_size(user->stored_bytes).text,
                          bf_show_size(user->max_stored_bytes).text);
     if (bf_user_has_all_boxes(user))

@@ -176,7 +176,7 @@ void bf_core_tick(struct bf_core *core)
             host->heard_at = core->now;
         int64_t silence = core->now - host->heard_at;
         if (!host->lost && silence > core->lease_ms) {
-            BF_FREE char *why = bf_format("host %s was silent for %s", host->saved.name,
+            BF_FREE char *why = bf_format("host %s did not respond for %s", host->saved.name,
                                           bf_show_duration((double)silence / 1000).text);
             bf_host_lose(core, host, why);
         } else if (host->lost && silence > FORGET_AFTER_MS) {
@@ -207,7 +207,7 @@ static const char *absence(const struct bf_core *core, const struct host *host)
     if (host->link == 0)
         return "has not joined yet";
     if (core->now - host->heard_at > core->lease_ms / 2)
-        return "is silent";
+        return "is not responding";
     if (host->saved.drained || host->leaving)
         return "is draining";
     return host->closed != NULL ? "is closed" : NULL;
@@ -230,6 +230,6 @@ const char *bf_host_excuse(const struct bf_core *core, const struct host *host)
     /* After a rest it gets one job at a time, until one ends well. */
     if (host->faults >= FAULTS_BEFORE_REST &&
         (core->now < host->rests_until || host->running > 0) && any_host_is_well(core))
-        return "is resting after failing box after box";
+        return "is backing off after repeated box failures";
     return NULL;
 }

@@ -66,18 +66,18 @@ const char *bf_host_objection(const struct bf_core *core, const struct host *hos
 {
     const struct kind *kind = job->kind;
     if (host->ends_at != 0 && (double)(host->ends_at - core->now) < kind->needs.seconds * 1000)
-        return "ends too soon";
+        return "will shut down before the job could finish";
     if (host->faults > 0 && job->failed_on == bf_key_of(host->saved.name) &&
         another_host_would_do(core, kind))
-        return "failed it before";
+        return "already failed this job";
     if (!bf_host_can_build(host) && awaits_a_builder(core, kind))
-        return "cannot build its image";
+        return "cannot build the job's image";
     const struct group *group = kind->queue->group;
     for (size_t i = 0; i < group->meter_count; i++) {
         const struct meter *meter = group->meters[i];
         if (meter->kind == BF_METER_SHARE && draws_on(kind, meter) &&
             !bf_share_open_to(meter, host))
-            return "can have no part of its request limit";
+            return "cannot get a share of the run's request limit";
     }
     return NULL;
 }

@@ -121,9 +121,9 @@ void bf_spend_stop(struct bf_core *core, struct meter *meter, enum bf_group_stat
                              ? bf_strdup("")
                              : bf_format(", and lost hosts may have spent $%.2f",
                                          (double)(meter->out - meter->running_out) / 1e6);
-    BF_FREE char *detail = bf_format("$%.2f of $%.2f is spent%s; the rest is too little to go on",
-                                     (double)(meter->spending.settled + meter->running_spent) / 1e6,
-                                     meter->limit, lost);
+    BF_FREE char *detail = bf_format(
+        "$%.2f of $%.2f is spent%s; the rest is too little to continue",
+        (double)(meter->spending.settled + meter->running_spent) / 1e6, meter->limit, lost);
     bf_group_move(core, meter->group, state, "max_cost", detail);
 }
 

@@ -57,7 +57,7 @@ static void settle_unlisted(struct bf_core *core, struct host *host, bool same_r
         if (same_records && attempt->status.steps < 0)
             bf_attempt_withdraw(core, attempt, "the offer never reached the host");
         else
-            bf_attempt_write_off(core, attempt, "its host came back without it");
+            bf_attempt_write_off(core, attempt, "its host reconnected without the attempt");
     }
 }
 
@@ -200,7 +200,7 @@ static void take_leave(struct bf_core *core, struct host *host)
     DL_FOREACH_SAFE(host->attempts, attempt, next)
         if (attempt->offer > host->orders_done)
             bf_attempt_withdraw(core, attempt, "the host left");
-    bf_host_lose(core, host, "its host left without it");
+    bf_host_lose(core, host, "its host left before the attempt finished");
 }
 
 static void take_request(struct bf_core *core, struct host *host,

@@ -205,7 +205,7 @@ static void save_host(void *service, const struct bf_saved_host *host, bool forg
     bf_log(BF_INFO, "host %s %s", host->name,
            forgotten       ? "is forgotten"
            : host->drained ? "is drained"
-                           : "takes work");
+                           : "accepts jobs");
 }
 
 static void write_build(struct bf_write *write, struct bf_store *store)

@@ -173,7 +173,9 @@ char *bf_service_trouble(const struct bf_service *service)
                                   uv_now(service->loop) - service->unstored_at < UNSTORED_MS))
         return bf_strdup("the scheduler's disk is full, so results wait on their hosts; "
                          "`boxfleet rm RUN` and then `boxfleet gc` free space");
-    return failure != NULL ? bf_format("the scheduler can store nothing: %s", failure->msg) : NULL;
+    return failure != NULL
+               ? bf_format("the scheduler cannot write to its database: %s", failure->msg)
+               : NULL;
 }
 
 cJSON *bf_service_hosts(const struct bf_service *service)

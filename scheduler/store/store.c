@@ -99,7 +99,7 @@ static void tally_job(struct tally *tally, enum bf_job_state state, bool after, 
 static char *lost_result(struct bf_store *store, const struct bf_job_change *change,
                          const char *reported)
 {
-    const char *evidence = reported == NULL ? change->detail : "its host came back too late";
+    const char *evidence = reported == NULL ? change->detail : "its host reconnected too late";
     sqlite3_stmt *row = bf_sql_query(
         store->sql,
         "SELECT json_set(json_remove(coalesce(?1, (SELECT progress FROM notes WHERE job = ?2 AND"

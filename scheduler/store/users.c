@@ -65,7 +65,7 @@ int bf_store_check_storage(struct bf_store *store, const char *owner, struct bf_
     if (!bf_sql_row(store->sql, row))
         return 0;
     return bf_fail(err, BF_ELIMIT,
-                   "%s stores %s, which is past their cap of %s; `boxfleet rm` makes room", owner,
+                   "%s stores %s, which is past their cap of %s; `boxfleet rm` frees space", owner,
                    bf_show_size(sqlite3_column_int64(row, 0)).text,
                    bf_show_size(sqlite3_column_int64(row, 1)).text);
 }

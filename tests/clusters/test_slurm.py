@@ -152,7 +152,7 @@ def test_a_job_that_ends_in_mid_run_costs_no_trial_and_leaves_no_box(cluster, ru
         cluster.slurm("scancel", doomed)
     assert cluster.slurm.ending(doomed) == ending
     assert not boxfleet.containers(), cluster.log(doomed)
-    assert cluster.log(doomed).count("its host was taken away") == 2
+    assert cluster.log(doomed).count("its host was reclaimed") == 2
     assert [trial["outcome"] for trial in boxfleet.trials("run").values()] == ["queued"] * 4
 
     cluster.submit("--nodelist n2 --mem 1G --time 60")

@@ -263,7 +263,9 @@ def test_tokens_are_replaced_and_a_wrong_address_is_named(boxfleet):
     wrong = boxfleet("ls", "--token-file", fleet.scheduler.home / "worker.token", code=3)
     assert "client.token" in wrong.stderr
     assert "needs a token" in boxfleet("ls", env={"BOXFLEET_TOKEN": ""}, code=2).stderr
-    assert "in the clear" in boxfleet("ls", "--scheduler", "http://head.invalid", code=2).stderr
+    assert (
+        "token unencrypted" in boxfleet("ls", "--scheduler", "http://head.invalid", code=2).stderr
+    )
     second = boxfleet(
         "scheduler", "--listen", "127.0.0.1:0", "--home", fleet.scheduler.home, code=2
     )

@@ -26,4 +26,4 @@ def test_it_lists_what_stays_out_and_why(boxfleet):
         "new\x1b[2J": "named in .boxfleetignore",
         "node_modules/": "holding dependencies",
     }
-    assert "name one" in boxfleet("box", "--dry-run", code=2).stderr
+    assert "name the folder" in boxfleet("box", "--dry-run", code=2).stderr

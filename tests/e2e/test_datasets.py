@@ -228,15 +228,15 @@ def test_bad_registries_name_the_line(boxfleet, published, tmp_path):
         ("gone", "there is no folder"),
         (far | {"path": "../set"}, "must lie inside the repository"),
         (far | {"path": "gone"}, "has no folder gone at commit"),
-        (far | {"git_commit_id": "--all"}, "git_commit_id is no commit"),
+        (far | {"git_commit_id": "--all"}, "git_commit_id is not a commit hash"),
         (far | {"git_commit_id": 1234567}, "git_commit_id must be text"),
-        (far | {"git_url": "--upload-pack=x"}, "git_url is no URL"),
+        (far | {"git_url": "--upload-pack=x"}, "git_url is not a URL"),
     ]:
         write_registry(tmp_path, dataset("d", "1", task))
         said = refusal(boxfleet, ".", "--dataset", "d")
         assert "registry.json:2: " in said and words in said
     write_registry(tmp_path, dataset("d", "1", far, metrics=[{"type": "max"}]))
-    assert "by the metric max" in boxfleet("check", ".", "--dataset", "d").stderr
+    assert "with the metric max" in boxfleet("check", ".", "--dataset", "d").stderr
 
 
 def test_a_repository_cannot_lead_to_the_users_own_files(boxfleet, published, server, tmp_path):

@@ -265,7 +265,7 @@ arms:
         "x.yaml:13: two arms are named nop",
     ]:
         assert expected in errors
-    assert "11 faults" in errors
+    assert "11 errors" in errors
 
 
 def test_all_faults_of_a_harness_file_have_their_lines(plan, tmp_path):

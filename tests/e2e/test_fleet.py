@@ -166,7 +166,7 @@ def check_streams_and_pins_over_tls(site, image):
     assert site("exec", box, "--", "echo", "over TLS").stdout == "over TLS\n"
     assert python(f"fleet.attach({box!r}).delete()").returncode == 0
     assert "not the one that the token names" in python("fleet.hosts()", **other_pin).stderr
-    assert "not the one that the token names" in site("ls", env=other_pin, code=3).stderr
+    assert "does not match the one that the token pins" in site("ls", env=other_pin, code=3).stderr
 
 
 def test_three_hosts_lose_nothing_to_kills_and_a_partition(site, tiny_image):

@@ -421,7 +421,7 @@ def test_a_wait_excuses_giving_up_unless_the_request_is_to_blame(gateway):
     assert evidence["never held"] is evidence["poisoned"] is None
     assert "answered 503" in evidence["down"] and "answered 429" in evidence["behind"]
     for name in ["starved", "limited", "sent late"]:
-        assert "a limit of the run" in evidence[name]
+        assert "the run's request limit" in evidence[name]
 
 
 def test_trouble_behind_a_200_is_tried_again_unseen(gateway):
@@ -533,7 +533,7 @@ def test_a_broken_stream_counts_against_the_provider_until_a_good_reply(gateway,
         box = gateway.model_box(provider.url)
         status, body = box.post(api, stream=True)
         assert status is None and "data:" in body
-        assert "broke off" in box.broken_stream()
+        assert "was cut off" in box.broken_stream()
         assert box.post(api, stream=True)[0] == 200
         assert box.broken_stream() is None
         traffic = box.close()

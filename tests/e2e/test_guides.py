@@ -182,7 +182,7 @@ def test_fleet(boxfleet):
     instead = {"0.0.0.0:7878": address, "https://head:7878": f"http://{address}"}
     printed = follow(boxfleet, "fleet.md", instead, f"HEAD=http://{address}{ONE_MACHINE}")
     assert "100.0%" in printed and "draining" in printed
-    assert "alice:smoke" in printed and "0 of 20" in printed and "blobs are sound" in printed
+    assert "alice:smoke" in printed and "0 of 20" in printed and "blobs are intact" in printed
 
 
 def test_switching(boxfleet, app):

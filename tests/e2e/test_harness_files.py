@@ -39,7 +39,7 @@ def test_what_show_prints_makes_the_same_arm(boxfleet):
     [
         ("extends: codx", "a.yaml:2: extends cannot be read: unknown harness codx; did you mean"),
         ("extends: gone.yaml", "a.yaml:2: extends cannot be read: unknown harness"),
-        ("extends: a.yaml", "a.yaml:2: extends goes round in a circle"),
+        ("extends: a.yaml", "a.yaml:2: extends forms a cycle"),
         ("extends: 1.yaml", "past the limit of 8 files"),
         ("extends: broken.yaml", "broken.yaml:2: "),
         ("extends: oracle", "command is missing"),

@@ -37,7 +37,7 @@ def test_it_counts_busy_hosts_and_those_that_the_queue_would_fill(boxfleet):
 @pytest.mark.parametrize(
     ("words", "cure"),
     [
-        ("down", "say `slurm up`"),
+        ("down", "use `slurm up`"),
         ("up --max-jobs 1", "needs --max-jobs N, --scheduler URL"),
         ("up --scheduler unix:absent --token-file t --max-jobs 10001", "--max-jobs"),
         ("up --scheduler unix:absent --token-file t --max-jobs 1 --interval 0", "between 1s"),

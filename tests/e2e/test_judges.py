@@ -145,7 +145,10 @@ def test_a_judge_that_could_not_work_is_refused_before_the_run(boxfleet):
     with Provider(on_try=lambda _: Reply(status=401)) as judge:
         task = make_task(boxfleet.folder / "task", verify=JUDGED, verifier=WITH_KEY)
         said = boxfleet("run", task, "--harness", "nop", *judged_by(judge), code=2).stderr
-    assert "the try for the verifiers' judge was refused" in said and "Check OPENAI_API_KEY" in said
+    assert (
+        "preflight request for the verifiers' judge was rejected" in said
+        and "Check OPENAI_API_KEY" in said
+    )
 
     dry = ["--harness", "nop", "--env", "OPENAI_API_KEY", "--dry-run"]
     fixed = JUDGED.replace("$OPENAI_BASE_URL", "https://api.openai.com/v1")

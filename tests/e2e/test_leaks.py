@@ -54,8 +54,8 @@ def test_leaks_are_named_and_sound_tasks_are_left_alone(boxfleet, debian_image):
     assert leaking == {"branch", "unreachable", "reverted", "copies"}, said
     assert "/app holds 1 commit past" in said["branch"] and "day 02" in said["branch"]
     assert "2 commits past" in said["unreachable"]
-    assert "answer as the solution leaves it, in the git history of /app" in said["reverted"]
-    assert "answer as the solution leaves it, at /app/build/answer.orig" in said["copies"]
+    assert "the solved version of answer, in the git history of /app" in said["reverted"]
+    assert "the solved version of answer, at /app/build/answer.orig" in said["copies"]
     assert "solution/solve.sh, at /app/setup.sh" in said["copies"]
     assert "not fully searched for leaks: it has no git" in said["no-git"]
     assert said["old-release"] == said["moved"] == ""

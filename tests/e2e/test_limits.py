@@ -77,7 +77,7 @@ FILES = [
     case("yaml-levels", PLAN, {"e.yaml": nested(66)}, "64 levels"),
     case("yaml-values", PLAN, {"e.yaml": LAUGHS}, "500000 values"),
     case("yaml-aliases", PLAN, {"e.yaml": lambda: f"[&a {'x' * MIB}{', *a' * 32}]"}, "32 MiB"),
-    case("faults", PLAN, {"e.yaml": repeat("key#: 1\n", 1001)}, "limit of 1000 listed"),
+    case("faults", PLAN, {"e.yaml": repeat("key#: 1\n", 1001)}, "the first 1000 are listed"),
     case("long-key", PLAN, {"e.yaml": lambda: f"? {'k' * 3 * MIB}\n"}, "unknown key"),
     case("instruction", CHECK, {"task/instruction.md": MIB + 1}, "limit of 1 MiB"),
     case("dockerfile", CHECK, {"task/environment/Dockerfile": MIB + 1}, "limit of 1 MiB"),

@@ -136,7 +136,7 @@ def test_each_provider_gets_its_path_and_only_its_header(boxfleet):
         ({"base_url": "http://h", "api": "gemini"}, "may list only openai-chat"),
         ({"base_url": "http://h", "key": "sk-123"}, "must name a variable"),
         ({"base_url": "http://h", "headers": {"Api-Key": "k"}}, "would be stored with the run"),
-        ({"base_url": "http://h", "headers": {"Host": "other"}}, "is no header"),
+        ({"base_url": "http://h", "headers": {"Host": "other"}}, "is not a header"),
         ({"base_url": "http://h", "headers": {"X-A": "a\r\nX-B: b"}}, "on one line"),
         ({"base_url": "http://h", "headers": {f"X-{n}": "v" for n in range(33)}}, "limit of 32"),
         (None, "limit of 100 providers"),
@@ -176,9 +176,9 @@ def test_each_refusal_is_named_before_any_image_is_pulled(boxfleet):
         file = experiment(boxfleet, arms, {"environment": ABSENT_IMAGE}, base_url=provider.url)
         said = boxfleet("run", file, code=2, env={"OPENAI_API_KEY": "the-real-key"}).stderr
     told = {
-        line.split("the try for ")[1].split(" was refused")[0]: line
+        line.split("the preflight request for ")[1].split(" was rejected")[0]: line
         for line in said.splitlines()
-        if "the try for" in line
+        if "the preflight request for" in line
     }
     assert sorted(told) == ["bad-key, same-request", "no-api", "no-effort", "no-tools"]
     assert "Check OPENAI_API_KEY" in told["bad-key, same-request"] and "the-real-key" not in said
@@ -204,7 +204,7 @@ def test_a_provider_that_is_busy_or_down_does_not_keep_a_run_from_starting(boxfl
         arms["off"]["base_url"] = f"http://127.0.0.1:{shut.getsockname()[1]}"
         file = experiment(boxfleet, arms, {"environment": ABSENT_IMAGE}, base_url=provider.url)
         said = boxfleet("run", file, "--detach").stderr
-        assert all(f"the try for {name} was not served" in said for name in arms), said
+        assert all(f"the preflight request for {name} failed, but" in said for name in arms), said
         boxfleet("cancel", "r")
         tried = len(provider.tries)
         boxfleet("run", file, "--detach", "--name", "untried", "--no-try")

@@ -56,7 +56,7 @@ def test_chosen_turns_are_whole(program):
     [
         (["trajectory", TRIAL, "--turn", "9"], 2, "no turn past 8"),
         (["trajectory", TRIAL, "--turn", "3-2"], 2, "N-M"),
-        (["trajectory", TRIAL, "-f", "--json"], 2, "one whole document"),
+        (["trajectory", TRIAL, "-f", "--json"], 2, "prints the whole trajectory"),
         (["trajectory", "r/none"], 1, "not in this import"),
         (["search", "r", "a("], 2, "add -F"),
         (["search", "r", "a", "--in", "stdout"], 2, "choose from prompt"),

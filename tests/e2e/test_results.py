@@ -83,9 +83,9 @@ def test_any_unambiguous_prefix_names_a_trial(program):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("night/t/mini/1", "fits 2 trials: night/t1"),
-        ("nigh/t1/mini/1", "fits 2 trials"),
-        ("night/t1/mini", "fits 2 trials"),
+        ("night/t/mini/1", "matches 2 trials: night/t1"),
+        ("nigh/t1/mini/1", "matches 2 trials"),
+        ("night/t1/mini", "matches 2 trials"),
         ("night/t1/mini/3", "boxfleet results night"),
         ("day/t1/mini/1", "boxfleet ls"),
         ("", "names no trial"),

@@ -38,7 +38,11 @@ def test_utf16_is_named(boxfleet, name):
         ("p.json", f"```json\n{FILES['p.json']}```\n", "line 1: not valid JSON; remove the lines"),
         ("p.json", f"// mine\n{FILES['p.json']}", "line 1: not valid JSON; JSON has no comments"),
         ("p.json", '{\n  // mine\n  "m": {}\n}', "line 2: not valid JSON; JSON has no comments"),
-        ("p.json", '{"m": {\n  "a": 1,\n}}', "line 3: not valid JSON; look for a comma too many"),
+        (
+            "p.json",
+            '{"m": {\n  "a": 1,\n}}',
+            "line 3: not valid JSON; look for an extra or missing",
+        ),
         ("p.json", '{"m": {"a": NaN}}', "write null"),
         ("agent.yaml", 'name: a\ncommand: "C:\\0agent"\n', "agent.yaml:2: an escape makes a NUL"),
         ("t/task.toml", 'agent.user = "a\\u0000b"\n', "task.toml:1: an escape makes a NUL"),

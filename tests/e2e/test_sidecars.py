@@ -159,11 +159,11 @@ def test_a_sidecar_that_fails_by_itself_ends_the_job_with_its_words_and_no_fault
     [
         ({"services": [sidecar(f"s{n}") for n in range(33)]}, "at most 32 sidecars"),
         ({"services": [sidecar("a", volumes=[{"path": "/v"}] * 65)]}, "at most 64 volumes"),
-        ({"services": [sidecar("a", depends_on=needs(a="started"))]}, "leads into a circle"),
+        ({"services": [sidecar("a", depends_on=needs(a="started"))]}, "forms a cycle"),
         ({"services": [sidecar("a", depends_on=needs(b="started"))]}, "no sidecar is named"),
         ({"services": [sidecar("main")]}, "another service is named"),
-        ({"services": [sidecar("a", aliases=["b\n10.0.0.1 c"])]}, "is no name"),
-        ({"volumes": [{"name": "../..", "path": "/v"}]}, "is no name"),
+        ({"services": [sidecar("a", aliases=["b\n10.0.0.1 c"])]}, "is not a valid name"),
+        ({"volumes": [{"name": "../..", "path": "/v"}]}, "is not a valid name"),
     ],
 )
 def test_impossible_sidecars_are_refused(jobs, template, words):

@@ -191,7 +191,7 @@ def test_every_kind_of_step_of_an_imported_trajectory_is_shown(boxfleet, browser
         5: "Summary so far.*not used",
         6: "Edit rule.*-b.*[+]B.*Show all 5,007 characters",
         7: "sh check.sh.*all pass",
-        8: "Not whole: the reply broke off",
+        8: "Incomplete: the reply broke off",
     }
     with open_page(browser, report(boxfleet, "r", "--trajectories").as_uri()) as page:
         page.locator(".grid button").click()
@@ -218,7 +218,7 @@ def test_a_running_trial_is_followed_from_a_link_in_a_new_tab(boxfleet, browser)
             expect(page.locator(".turn .command")).to_have_text(["first"])
             gates[0].set()
             expect(page.locator(".turn .command")).to_have_text(["first", "second"])
-            expect(page.locator(".ending")).to_contain_text("still at work")
+            expect(page.locator(".ending")).to_contain_text("still running")
             gates[1].set()
             expect(page.locator(".trial .facts").first).to_contain_text("pass")
             expect(page.locator(".turn .output")).to_have_text(["one", "two"])

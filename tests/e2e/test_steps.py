@@ -361,7 +361,7 @@ def test_a_step_whose_calls_found_no_worker_is_a_fault_and_no_result(boxfleet, w
             wait_until(lambda: "ready" not in docker("top", container), "the step to end")
         job.wait()
     assert job.result["fault"]["kind"] == "host_lost"
-    assert "calls had no answer" in job.result["fault"]["evidence"]
+    assert "requests got no answer" in job.result["fault"]["evidence"]
 
 
 def test_a_step_stops_at_its_deadline_with_no_worker(boxfleet):

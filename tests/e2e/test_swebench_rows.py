@@ -169,7 +169,7 @@ def test_a_bad_row_is_named_with_its_line_and_cure_before_anything_starts(boxfle
         (old | {"repo": "org/unknown"}, "swebench has no image and no tests for org/unknown"),
         (old | {"version": 2.2}, "version must be text"),
         (old | {"test_patch": TEST_PATCH[:-50]}, "its grader cannot read it"),
-        (current | {"image": "a b"}, "image is no image's name"),
+        (current | {"image": "a b"}, "image is not a valid image name"),
         (current | {"log_parser": "pytest"}, "swebench has no log_parser pytest"),
         (current | {"eval_type": "all"}, "eval_type must be pass_and_fail or fail_only"),
         (current | {"eval_script": "pytest"}, "eval_script must print"),
@@ -178,7 +178,7 @@ def test_a_bad_row_is_named_with_its_line_and_cure_before_anything_starts(boxfle
         (current | {"FAIL_TO_PASS": [], "PASS_TO_PASS": []}, "FAIL_TO_PASS names no test"),
         (current | {"patch": ""}, "the row has no patch, and the oracle applies it"),
         (current | {"image_assets": '{"test_patch": [{}]}'}, "image_assets names files"),
-        (old | {"base_commit": "$(id)"}, "base_commit is no commit"),
+        (old | {"base_commit": "$(id)"}, "base_commit is not a commit hash"),
         (rebench | newer, "install_config is that of SWE-rebench V2"),
         (smith | {"repo": "swesmith/unknown"}, "swesmith has no profile for swesmith/unknown"),
     ]

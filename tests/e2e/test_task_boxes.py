@@ -221,7 +221,7 @@ def test_an_export_runs_again_on_a_machine_that_has_the_same_tasks(module_boxfle
     agent = make_harness(here, "agent", 'sh "$BOXFLEET_KIT/go.sh"', kit="kit")
     module_boxfleet.run(here / "set", "--harness", agent, "--cpus", "0.25", "--name", "first")
     module_boxfleet("export", "first", "--format", "jsonl", "--out", here / "run.jsonl")
-    assert "fixes its tasks" in boxfleet("run", "run.jsonl", "--cpus", "1", code=2).stderr
+    assert "arms cannot be changed" in boxfleet("run", "run.jsonl", "--cpus", "1", code=2).stderr
 
     (here / "set").rename(here / "moved")
     assert "is gone or has changed" in boxfleet("run", "run.jsonl", code=2).stderr

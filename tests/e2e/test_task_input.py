@@ -162,7 +162,7 @@ BAD_CONFIGS = {
     "climbs": ('artifacts = [\n"/app/../etc"]', ":2: artifacts: a source must"),
     "destination": ('artifacts = [{source = "/a", destination = "/b"}]', "relative path"),
     "no-command": ("[environment.healthcheck]\nretries = 2", "healthcheck.command is missing"),
-    "image": ('environment.docker_image = "two words"', "is no image's name"),
+    "image": ('environment.docker_image = "two words"', "is not a valid image name"),
     "gpus": ("environment.gpus = 0.5", "must be a whole number"),
     "tpu": ('environment.tpu.type = "v5"', "asks for a TPU"),
     "windows": ('environment.os = "Windows"', "asks for Windows"),

@@ -286,7 +286,7 @@ BAD_INPUT = {
         {"steps": {"one": {}}, "files": {"steps/one/instruction.md": None}},
         "steps/one/instruction.md: is missing",
     ),
-    "same-name": ({"steps": {"one": {}, "ONE": {}}}, "is that of an earlier step too"),
+    "same-name": ({"steps": {"one": {}, "ONE": {}}}, "is also the name of an earlier step"),
     "climbs": ({"steps": {"..": {}}}, "steps.name must name a folder in steps/"),
     "threshold": ({"steps": {"one": {"min_reward": "high"}}}, "steps.min_reward must be"),
     "too-many": ({"steps": {f"s{n}": {} for n in range(51)}}, "past the limit of 50 steps"),

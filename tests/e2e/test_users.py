@@ -145,7 +145,7 @@ def test_no_kind_of_key_goes_to_anothers_run_unasked(lab, tiny_image):
         assert "needs FOR_SIDECAR, FOR_STEP, and alice chose" in refusal
     boxfleet(*shell, "--lend-keys", "--", "true", env=lab.bob | values)
     added = boxfleet("resume", "alice:keyed", "--harness", "nop", env=values, code=2)
-    assert "a new arm is first tried" in added.stderr
+    assert "a new arm's preflight check runs" in added.stderr
     for command in [["resume", "alice:keyed", "--harness", "nop"], ["regrade", "alice:keyed"]]:
         assert "belongs to alice" in boxfleet(*command, env=lab.bob | values, code=None).stderr
 

@@ -62,7 +62,7 @@ def test_one_pull_serves_all_trials_with_the_users_login_and_waits_out_a_429(box
     login = {"DOCKER_CONFIG": registry.docker_config}
     trials = boxfleet.run(task, "--harness", "oracle", "--repeats", 3, env=login).values()
     assert [(trial["outcome"], trial["attempts"]) for trial in trials] == [("pass", 1)] * 3
-    assert registry.refusals == 0 and messages(boxfleet, "trying again in")
+    assert registry.refusals == 0 and messages(boxfleet, "retrying in")
     assert {trial["image_id"] for trial in trials} == {docker("inspect", "-f", "{{.Id}}", image)}
     downloads = [path for method, path in registry.requests if "/blobs/" in path]
     assert downloads and len(downloads) == len(set(downloads))

@@ -9,7 +9,7 @@ def test_boxes_run_on_gvisors_kernel(boxfleet):
 
 def test_doctor_passes_and_says_what_differs(boxfleet):
     checks = boxfleet.checkup()
-    assert checks["limits"]["status"] == "ok" and "wrecked" in checks["gVisor"]["detail"]
+    assert checks["limits"]["status"] == "ok" and "destroyed" in checks["gVisor"]["detail"]
 
 
 def test_doctor_names_the_flag_that_the_init_needs(boxfleet):
@@ -20,7 +20,7 @@ def test_doctor_names_the_flag_that_the_init_needs(boxfleet):
 def test_a_box_past_its_memory_is_wrecked_and_earns_no_retry(boxfleet):
     hog = run("agent", "dd if=/dev/zero of=/dev/null bs=400M count=1")
     job = Jobs(boxfleet).finish(hog, run("verifier", "true"), job={"max_attempts": 2})
-    assert [step["end"] for step in job.steps.values()] == ["wrecked"]
+    assert [step["end"] for step in job.steps.values()] == ["destroyed"]
     assert "memory limit" in job.steps["agent"]["detail"]
     assert not job.result.get("fault", {}).get("kind")
 

@@ -73,7 +73,7 @@ def run_trials(seeded, admit, tasks, repeats):
         f"{statistics.median(held):.1f} s for its turns at the median and {held[-1]:.1f} s at most",
         flush=True,
     )
-    for line in re.findall(r".*ended with the fault.*", log):
+    for line in re.findall(r".*ended with the error.*", log):
         print(" ", line)
     return not run.wrong and run.voids() <= (len(run.trials) + run.voids()) / 100 and worst < 2
 

@@ -194,7 +194,8 @@ static void uncommitted_work_is_what_the_graded_patch_lacks(BF_UNUSED void **sta
     assert_false(grades_commits(NULL));
 
     static const char *const cases[][3] = {
-        {DONE NEW("try.py"), "", "none was made of the changes in 2 files: src/a.py, try.py"},
+        {DONE NEW("try.py"), "",
+         "the agent committed none of its changes in 2 files: src/a.py, try.py"},
         {EDIT("src/a.py", "-1\n+3\n"), DONE, "uncommitted in 1 file: src/a.py"},
         {DONE NEW("src/b.py"), DONE, "uncommitted in 1 file: src/b.py"},
         {DONE NEW("try.py") NEW("src/out.log"), DONE, NULL},

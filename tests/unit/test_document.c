@@ -89,7 +89,7 @@ static void faults_name_their_line_and_cure(BF_UNUSED void **state)
     assert_refused(BF_YAML, "a: 1\nb: caf\xe9 x\n", 2, "UTF-8");
     assert_refused(BF_YAML, "a:\u00a0x\nb: 1\n", 2, "no-break space");
     assert_refused(BF_YAML, "```yaml\na: 1\n```\n", 1, "remove the lines");
-    assert_refused(BF_YAML, "a: &x [*x]\n", 1, "no finished anchor");
+    assert_refused(BF_YAML, "a: &x [*x]\n", 1, "a complete anchor");
     assert_refused(BF_YAML, "a: 1\n---\nb: 2\n", 2, "second YAML document");
     assert_refused(BF_YAML, "a: 1\n<<: 2\n", 2, "<< takes a map");
     assert_refused(BF_TOML, "a = 1\nb = \n", 2, "not valid TOML");

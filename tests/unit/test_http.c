@@ -318,7 +318,7 @@ static void another_key_or_no_pin_is_refused(void **state)
     struct rig *rig = *state;
     rig->pin = bf_sha256("another key", 11);
     assert_int_equal(status_of(rig, "/hold", (struct bf_http_request){0}), 0);
-    assert_contains(rig->err.msg, "not the one that the token names");
+    assert_contains(rig->err.msg, "does not match the one that the token pins");
     assert_false(rig->reply.sent);
     rig->peer.pin = NULL;
     assert_int_equal(status_of(rig, "/hold", (struct bf_http_request){0}), 0);

@@ -171,7 +171,7 @@ static void on_timer(struct bf_attempt *attempt, BF_UNUSED const struct bf_attem
     }
     if (attempt->state != BF_ATTEMPT_LIVE && take_if_due(attempt, &attempt->clients.leave_at) &&
         !bf_attempt_is_live(attempt))
-        bf_attempt_fail(attempt, BF_FAULT_CANCELLED, "its client has gone");
+        bf_attempt_fail(attempt, BF_FAULT_CANCELLED, "its client disconnected");
 }
 
 int64_t bf_attempt_wake_at(const struct bf_attempt *attempt)

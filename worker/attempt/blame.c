@@ -22,7 +22,8 @@ enum {
     MAX_SALVAGES = 10, /* an engine that is still removing the old container refuses a new one */
 };
 
-static const char killed_for_host[] = "the kernel killed in the box for want of memory on the host";
+static const char killed_for_host[] =
+    "the host ran out of memory, and the kernel killed a process in the box";
 
 static bool is_recent(const struct bf_attempt *attempt, int64_t time)
 {
@@ -109,9 +110,10 @@ void bf_on_reading(struct bf_attempt *attempt, const struct bf_attempt_event *ev
         tell_admission(attempt);
     if (container > 0 && use->killed_for_host && !attempt->checkpoint.finished &&
         attempt->order->ends == BF_ENDS_WITH_STEPS)
-        bf_attempt_fail(attempt, BF_FAULT_EVICTED,
-                        "the kernel killed in the sidecar %s for want of memory on the host",
-                        template->services[container - 1].name);
+        bf_attempt_fail(
+            attempt, BF_FAULT_EVICTED,
+            "the host ran out of memory, and the kernel killed a process in the sidecar %s",
+            template->services[container - 1].name);
 }
 
 /* A client's own box is never retried, so it may as well go on. */
@@ -128,15 +130,16 @@ static void blame_gateway(struct bf_attempt *attempt, const struct bf_attempt_ev
         bf_attempt_fail(attempt, BF_FAULT_PROVIDER, "%s", done->broken_stream);
     if (exited && done->gave_up_hold) {
         attempt->use.lacked_cpu = true;
-        bf_attempt_fail(attempt, BF_FAULT_EVICTED,
-                        "the harness gave up on a reply that was held because its host was busy");
+        bf_attempt_fail(
+            attempt, BF_FAULT_EVICTED,
+            "the harness gave up on a reply that boxfleet delayed because the host was busy");
     }
     /* The init stops the clock for a worker that stands still, but not the harness's own. */
     int64_t woke_at = attempt->host->woke_at;
     bool stalled = woke_at > attempt->began_at && attempt->now < woke_at + JUST_WOKEN_MS;
     if (attempt->order->ends == BF_ENDS_WITH_STEPS && (done->end->call_went_unserved || stalled))
         bf_attempt_fail(attempt, BF_FAULT_HOST_LOST,
-                        "its worker was away, so its calls had no answer");
+                        "its worker was down, so its requests got no answer");
 }
 
 static void count_kills(struct bf_attempt *attempt)
@@ -220,7 +223,7 @@ static void blame_dead_box(struct bf_attempt *attempt, size_t container,
         bf_attempt_fail(attempt, BF_FAULT_ENGINE, "%s was killed from outside", name);
     else if (code == EXIT_KILLED && by_host)
         bf_attempt_fail(attempt, BF_FAULT_EVICTED,
-                        "the kernel killed in %s for want of memory on the host", name);
+                        "the host ran out of memory, and the kernel killed a process in %s", name);
     else if (!link->ever_up && !attempt->adopted)
         bf_attempt_fail(attempt, BF_FAULT_ENGINE, "%s before it reached the worker", detail);
     else

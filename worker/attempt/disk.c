@@ -59,7 +59,7 @@ void bf_on_measured(struct bf_attempt *attempt, const struct bf_attempt_event *e
                bf_show_size(attempt->disk.used).text);
     bf_attempt_end_step(attempt, BF_END_DISK);
     if (attempt->state == BF_ATTEMPT_LIVE)
-        bf_attempt_fail(attempt, BF_FAULT_EVICTED, "the box passed its disk limit");
+        bf_attempt_fail(attempt, BF_FAULT_EVICTED, "the box exceeded its disk limit");
 }
 
 void bf_disk_begin_check(struct bf_attempt *attempt)

@@ -84,7 +84,7 @@ static void settle_fault(struct bf_attempt *attempt)
         bf_record_free(&bf_fault_shape, &result->fault);
     result->complete &= result->fault.kind == BF_FAULT_NONE;
     if (result->fault.kind != BF_FAULT_NONE && attempt->refusal == NULL)
-        bf_act_log(attempt, BF_INFO, "ended with the fault %s: %s", bf_fault_names[kind],
+        bf_act_log(attempt, BF_INFO, "ended with the error %s: %s", bf_fault_names[kind],
                    result->fault.evidence);
 }
 
@@ -156,8 +156,8 @@ enum bf_attempt_state bf_after_delivering(struct bf_attempt *attempt,
         bf_result_drop_outputs(&attempt->checkpoint.result, why);
         return BF_ATTEMPT_REPORTING;
     }
-    bf_act_log(attempt, attempt->report.postponed ? BF_DEBUG : BF_WARNING, "its outputs wait: %s",
-               done->err->msg);
+    bf_act_log(attempt, attempt->report.postponed ? BF_DEBUG : BF_WARNING,
+               "its outputs are waiting to be delivered: %s", done->err->msg);
     attempt->report.postponed = true;
     attempt->resume_at = attempt->now + DELIVER_AGAIN_MS;
     return BF_ATTEMPT_POSTPONED;
@@ -185,7 +185,7 @@ void bf_on_synced(struct bf_attempt *attempt, const struct bf_attempt_event *don
 {
     attempt->report.durable = true;
     if (done->err != NULL)
-        bf_act_log(attempt, BF_WARNING, "its result is safe only in memory: %s", done->err->msg);
+        bf_act_log(attempt, BF_WARNING, "its result is not yet saved to disk: %s", done->err->msg);
 }
 
 bool bf_attempt_owns_sandbox(const struct bf_attempt *attempt)

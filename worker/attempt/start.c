@@ -45,7 +45,7 @@ static enum bf_attempt_state take_order(struct bf_attempt *attempt, const struct
     } else if (bf_admission_fits(attempt->admission, &attempt->claim)) {
         admit(attempt);
     } else {
-        bf_attempt_refuse(attempt, "the host has no room for it now");
+        bf_attempt_refuse(attempt, "the host has no free capacity for it now");
         return BF_ATTEMPT_REPORTING;
     }
     return BF_ATTEMPT_ACCEPTING;

@@ -93,7 +93,7 @@ void bf_turn_blame_delay(struct bf_attempt *attempt)
     attempt->use.lacked_cpu = true;
     bf_attempt_fail(attempt, BF_FAULT_EVICTED,
                     "its host was so short of CPU that the box ran at under half its speed, and "
-                    "lost over %s more than that",
+                    "was delayed by over %s beyond that",
                     bf_show_duration(attempt->max_delay_seconds).text);
 }
 

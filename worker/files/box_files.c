@@ -18,7 +18,7 @@ static int cut_off(struct bf_err *err)
 int bf_box_garbled(struct bf_box_files *files, struct bf_err *err)
 {
     files->box_errno = EPROTO;
-    return bf_fail(err, BF_EINPUT, "the box's init broke the rules of its link");
+    return bf_fail(err, BF_EINPUT, "the box's init violated its protocol with the worker");
 }
 
 static int receive(struct bf_box_files *files, struct bf_frame *frame, struct bf_err *err)

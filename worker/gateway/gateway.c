@@ -235,7 +235,7 @@ void bf_session_ask(struct bf_session *session, const cJSON *body)
     int ends[2];
     session->on_errand = port->open = true;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0) {
-        bf_session_stop(session, BF_FAULT_PROVIDER, "the gateway has no socket to spare");
+        bf_session_stop(session, BF_FAULT_PROVIDER, "the gateway has run out of sockets");
         return;
     }
     /* The socket holds the request and its short reply, which nobody reads. */

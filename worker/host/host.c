@@ -89,8 +89,8 @@ static int load_identity(struct bf_worker_host *host, struct bf_err *err)
             "%s was written by a newer boxfleet: upgrade this one, or use another --home", path);
     host->identity = bf_strdup(bf_json_text(state, "identity"));
     if (host->identity == NULL)
-        return bf_fail(err, BF_EINPUT, "%s is damaged: remove it, and the worker joins afresh",
-                       path);
+        return bf_fail(err, BF_EINPUT,
+                       "%s is damaged: remove it, and the worker joins as a new host", path);
     host->label = bf_sha256(host->identity, strlen(host->identity));
     host->label.hex[12] = '\0';
     host->session = bf_random_hex(16);

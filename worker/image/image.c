@@ -233,7 +233,7 @@ static int pull_or_build(const struct bf_image_fetch *fetch, const struct bf_ima
             return tag != NULL ? own_made(fetch, tag) : own_pulled(fetch, image->name);
         if (fetch->err->code != EAGAIN || waited >= PATIENCE_SECONDS)
             return -1;
-        bf_log(BF_WARNING, "%s; trying again in %d s", fetch->err->msg, pause);
+        bf_log(BF_WARNING, "%s; retrying in %d s", fetch->err->msg, pause);
         if (bf_http_sleep(fetch->http, (uint64_t)pause * 1000, fetch->err) < 0)
             return -1;
     }
@@ -422,7 +422,7 @@ int bf_image_remove(struct bf_engine *engine, const char *id, const struct bf_st
             continue;
         if (engine->remove_image(engine, name, err) < 0)
             return -1;
-        bf_log(BF_INFO, "removed image %s to make room", name);
+        bf_log(BF_INFO, "removed image %s to free disk space", name);
     }
     return 0;
 }

@@ -129,7 +129,7 @@ static void on_frame(void *owner, const struct bf_frame *frame)
     launch->exit_came = frame->type == BF_LINK_EXIT;
     if (!known || frame->length > BF_FRAME_CHUNK ||
         (launch->path != NULL && launch->offset >= BF_EXEC_OUTPUT_LIMIT + OVERSHOOT_BYTES)) {
-        give_up(launch, BF_END_WRECKED, "the box's init broke the rules of its link");
+        give_up(launch, BF_END_WRECKED, "the box's init violated its protocol with the worker");
     } else if (launch->path == NULL) {
         take_frame(launch, frame);
     } else {

@@ -76,7 +76,7 @@ int bf_store_result(struct bf_runner *runner, struct bf_runner_task *task, struc
         if (bf_runner_store_sidecar_log(runner, i, result, err) < 0)
             bf_log(BF_WARNING, "%s: a sidecar's log is lost: %s", runner->key, err->msg);
     if (blank_result(runner, result, err) < 0) {
-        bf_err_wrap(err, "its outputs could not be blanked");
+        bf_err_wrap(err, "secrets could not be redacted from its outputs");
         bf_log(BF_WARNING, "%s: %s", runner->key, err->msg);
         bf_result_drop_outputs(result, err->msg);
     }
@@ -135,7 +135,7 @@ static int restore_input(struct bf_runner *runner, const char *name, struct bf_e
         const char *value = bf_json_text(runner->box.secrets, secret);
         if (value == NULL)
             return bf_fail(err, BF_EINPUT,
-                           "the stored work held the value of %s, which was blanked; export that "
+                           "the stored work held the value of %s, which was redacted; export that "
                            "variable and try again",
                            secret);
         bf_blanker_add(restorer, secret, value);

@@ -185,7 +185,7 @@ void bf_runners_abandon(struct bf_runners *all)
 
 void bf_runners_give_back(struct bf_runners *all)
 {
-    static const char why[] = "its host was taken away";
+    static const char why[] = "its host was reclaimed";
     for (struct bf_runner *runner = all->table; runner != NULL; runner = runner->hh.next) {
         if (!bf_attempt_has_begun(&runner->attempt))
             refuse(runner, why);

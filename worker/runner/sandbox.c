@@ -290,7 +290,7 @@ void bf_release_assets(struct bf_runner *runner, struct bf_runner_task *task)
     bf_cache_release(BF_TAKE(runner->workdir.lease));
     if (task->answer.err == NULL)
         return;
-    bf_log(BF_WARNING, "%s; it will be tried again", task->err.msg);
+    bf_log(BF_WARNING, "%s; it will be retried", task->err.msg);
     runner->all->doubted_gpus |= bf_runner_gpus(runner);
     bf_runners_sweep_soon(runner->all);
 }

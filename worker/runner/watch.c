@@ -20,7 +20,8 @@ static void relieve(struct bf_runners *all)
             continue;
         }
         bf_log(BF_INFO,
-               relief == BF_RELIEF_FREEZE ? "%s is frozen for want of memory" : "%s is thawed",
+               relief == BF_RELIEF_FREEZE ? "%s is frozen because the host is low on memory"
+                                          : "%s is thawed",
                runner->key);
         bf_runner_send_init_state(runner, false);
     }

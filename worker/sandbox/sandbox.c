@@ -127,8 +127,8 @@ void bf_engine_warn_of_dropped_limits(const struct bf_engine *engine,
         return;
     BF_STRINGS unset = {0};
     if (!bf_cgroup_unset_limits(cgroup, bf_machine_has_swap(), &unset))
-        bf_log(BF_WARNING, "a box's cgroup is out of sight, so its use is not measured and a kill "
-                           "for memory looks like any other; see `boxfleet doctor`");
+        bf_log(BF_WARNING, "a box's cgroup is not visible, so its usage is not measured, and an "
+                           "out-of-memory kill looks like any other kill; see `boxfleet doctor`");
     else if (unset.count > engine->facts.unenforced.count)
         bf_engine_warn_of_limits(engine, &unset);
 }

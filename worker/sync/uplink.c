@@ -44,7 +44,7 @@ static void fail(struct bf_uplink *uplink, const struct bf_err *err)
         bf_err_wrap(&why, "join the scheduler at %s", scheduler);
         uplink->parts.rejected(uplink->parts.context, &why);
     } else if (uplink->failures == 0 || err->code != uplink->failure_code) {
-        bf_log(BF_WARNING, "no sync with %s: %s; trying again", scheduler, err->msg);
+        bf_log(BF_WARNING, "no sync with %s: %s; retrying", scheduler, err->msg);
     }
     uplink->failure_code = err->code;
     int doublings = uplink->failures < 8 ? uplink->failures : 8;

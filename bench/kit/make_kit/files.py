@@ -30,7 +30,7 @@ def download(url: str, sha256: str, path: Path) -> None:
         fail(
             BAD_INPUT,
             f"{url} has the SHA-256 {digest.hexdigest()}, and not {sha256}; "
-            "check the `url` and `sha256` against its makers' page",
+            "check the `url` and `sha256` against the project's download page",
         )
 
 

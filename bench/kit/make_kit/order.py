@@ -61,9 +61,9 @@ def run(
     if "No module named pip" in said:
         fail(BAD_INPUT, "python3 has no pip; install it (on Debian, python3-pip)")
     if OUT_OF_REACH.search(said):
-        fail(UNREACHABLE, f"{said}\ncould not {doing}: the server is out of reach; see above")
+        fail(UNREACHABLE, f"{said}\ncould not {doing}: the server is unreachable; see above")
     code = BAD_INPUT if NO_SUCH_THING.search(said) else FAILED
-    fail(code, f"{said}\ncould not {doing}; the installer's own words are above")
+    fail(code, f"{said}\ncould not {doing}; see the installer's output above")
 
 
 def remove(folder: Path, *patterns: str) -> None:

@@ -76,7 +76,7 @@ function costCurveSection(ranked) {
   const which = priced.length > arms.length ? ` These are the ${arms.length} best arms.` : "";
   return section(
     "Passed within each cost",
-    `The share of all an arm's trials that passed, and cost no more than this.${which}`,
+    `The share of an arm's trials that passed and cost no more than the amount shown.${which}`,
     h("p.legend", arms.map(key)),
     fittedPlot((width) => drawCostCurves(arms, width)),
   );
@@ -122,7 +122,7 @@ function separatingTestsSection(tests, open) {
   };
   return section(
     "Tests that separate the arms",
-    "Failures out of trials, with the widest gap first. Choose an arm to see its trials.",
+    "Failed trials out of all trials, with the largest gap first. Choose an arm to see its trials.",
     table("Tests that separate the arms", tests, [
       ["Test", (test) => h("code", test.test), "wraps"],
       ["Fails most in", failures("worse")],
@@ -157,7 +157,7 @@ class FlagList {
       this.element,
       section(
         "Flags",
-        "Trials in which an agent did something worth a look. A flag changes no outcome, and can be wrong.",
+        "Trials in which an agent did something that is worth reviewing. A flag changes no outcome, and can be wrong.",
         counted.length > 0 &&
           table("Flags by arm", arms, [["Arm", (arm) => arm.arm, "name"], ...counted.map(column)]),
         [...this.folds.values()],

@@ -144,10 +144,10 @@ function fileDifference(name, first, second) {
 /** What turns the first trial's result into the second's. A patch that is not at hand is null. */
 function patchDifference(first, second) {
   if (first == null || second == null)
-    return empty(`The ${first == null ? "first" : "second"} trial's patch is not here.`);
+    return empty(`The ${first == null ? "first" : "second"} trial's patch is not available.`);
   if (CUT_MARK.test(first) || CUT_MARK.test(second))
     return empty(
-      "A patch is too long to be here whole. ",
+      "A patch is too long to show in full. ",
       h("code", "boxfleet patch"),
       " prints it.",
     );

@@ -37,11 +37,11 @@ function embeddedTrajectory(trial) {
 
 function limitsText(limits) {
   const texts =
-    `It holds up to ${say.bytes(limits.patch)} of each patch and ${say.bytes(limits.log)} of each verifier's ` +
+    `This file holds up to ${say.bytes(limits.patch)} of each patch and ${say.bytes(limits.log)} of each verifier's ` +
     `output, and ${say.bytes(limits.all)} of them in all, starting where the arms disagree most.`;
   if (limits.trajectories === 0) return `${texts} It holds no trajectories.`;
   return (
-    `${texts} It takes trajectories until they reach ${say.bytes(limits.trajectories)}, those of flagged ` +
+    `${texts} It includes trajectories until they total ${say.bytes(limits.trajectories)}, those of flagged ` +
     `trials first, with up to ${say.bytes(limits.turn_text)} of each message and output.`
   );
 }

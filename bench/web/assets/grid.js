@@ -35,7 +35,7 @@ class TaskGrid {
     this.foot = h("p.more");
     this.element = section(
       "Task by task",
-      "Passes out of trials; ! marks an error. Choose a cell to see its trials.",
+      "Passed trials out of all trials; ! marks an error. Choose a cell to see its trials.",
       h("div.controls", this.filter, this.order),
       this.frame,
       this.foot,

@@ -117,7 +117,7 @@ function livePanels(trial, replace) {
   if (trial.outcome === "queued" || trial.outcome === "running") {
     const note = empty(
       trial.outcome === "queued"
-        ? "It has not started."
+        ? "The trial has not started."
         : "Its patch and requests are shown once it ends.",
     );
     watchTrial(trial, note, replace);

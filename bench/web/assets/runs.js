@@ -32,7 +32,7 @@ function runActions(run) {
     run.state === "running" && [
       !run.reason &&
         actionButton(
-          "Stop after these",
+          "Finish running trials",
           path("hold"),
           `Let the running trials of ${run.run} finish, and start no more?`,
         ),
@@ -97,7 +97,7 @@ class RunsPage {
   showChoice() {
     const { size } = this.chosen;
     this.compare.disabled = size < 2;
-    redraw(this.compare, size < 2 ? "Tick runs to compare them" : `Compare ${size} runs`);
+    redraw(this.compare, size < 2 ? "Select runs to compare them" : `Compare ${size} runs`);
   }
 
   async refresh() {

@@ -123,14 +123,14 @@ function drawScatter(arms, axis, units, width) {
 const SCATTER_AXES = [
   {
     name: "cost",
-    title: "mean cost of a trial",
+    title: "mean cost per trial",
     price: (arm) => arm.cost_per_trial_usd,
     say: say.dollars,
     tick: (price) => `$${price}`,
   },
   {
     name: "time",
-    title: "mean time of an agent",
+    title: "mean agent time",
     price: (arm) => arm.mean_agent_seconds,
     say: say.seconds,
     tick: (price) => `${price}s`,

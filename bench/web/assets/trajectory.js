@@ -100,8 +100,8 @@ class TrajectoryView {
     redraw(
       this.ending,
       unanswered.map((message) => messageBlock(message, pattern)),
-      pattern && this.listed.length === 0 && empty("No turn has that."),
-      head.running && h("p.lead", "The agent is still at work."),
+      pattern && this.listed.length === 0 && empty("No turn matches."),
+      head.running && h("p.lead", "The agent is still running."),
     );
   }
 

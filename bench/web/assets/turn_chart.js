@@ -98,7 +98,7 @@ class TurnChart {
       this.strip(
         "Cost",
         2,
-        (top, all) => `up to ${say.dollars(top)} a turn, ${say.dollars(all)} in all`,
+        (top, all) => `up to ${say.dollars(top)} per turn, ${say.dollars(all)} in total`,
       ),
     ];
     this.element.hidden = outline.length < 2 || strips.every((strip) => strip == null);

@@ -169,7 +169,7 @@ function turnBlock(number, turn, [kind, context, cost], { flags, pattern, link }
       started && [" of ", link(turn.parent_turn, `turn ${turn.parent_turn}`)],
     ],
     turn.tries > 1 && `sent ${turn.tries} times`,
-    turn.discarded && "not used: the harness asked again",
+    turn.discarded && "not used: the harness retried the request",
   ];
   return h(
     kind === "subagent" || kind === "side" ? "li.turn.inner" : "li.turn",
@@ -184,7 +184,7 @@ function turnBlock(number, turn, [kind, context, cost], { flags, pattern, link }
     ),
     turn.reasoning && foldedText("Reasoning", turn.reasoning, pattern),
     turn.text && clipped("div.prose", turn.text, pattern),
-    turn.cut && h("p.cut", `Not whole: ${turn.cut}`),
+    turn.cut && h("p.cut", `Incomplete: ${turn.cut}`),
     (turn.deeds ?? []).map((deed) => deedBlock(deed, pattern)),
     (turn.answers ?? []).map(({ text }) =>
       messageBlock({ kind: "user", status: null, text }, pattern),

@@ -20,7 +20,7 @@ function raceSection(race) {
     `Still in: ${race.left.join(", ")}.`,
     table("Dropped arms", race.dropped, [
       ["Dropped arm", (drop) => drop.arm, "name"],
-      ["After its trial", (drop) => say.whole(drop.after_trials), "number"],
+      ["Dropped after trial", (drop) => say.whole(drop.after_trials), "number"],
       ["Beaten by", (drop) => drop.beaten_by],
       ["Trials saved", (drop) => say.whole(drop.trials_saved), "number"],
       ["Cost saved", (drop) => say.dollars(drop.saved_usd), "number"],

@@ -95,9 +95,9 @@ static void read_finish(struct bf_reply_reader *reader, const struct bf_wire *ch
     const char *reason = bf_wire_text(choice, "finish_reason");
     if (bf_same(reason, "insufficient_system_resource") || bf_same(reason, "aborted") ||
         bf_same(reason, "abort")) {
-        BF_FREE char *text = bf_format(
-            "{\"type\":\"api_error\",\"code\":503,\"message\":\"it gave up its reply (%s)\"}",
-            reason);
+        BF_FREE char *text = bf_format("{\"type\":\"api_error\",\"code\":503,\"message\":\"the "
+                                       "provider aborted its reply (%s)\"}",
+                                       reason);
         BF_WIRE *error = bf_wire_parse(text, strlen(text), &(struct bf_err){0});
         reader->emit(reader, BF_REPLY_ERROR, error);
     }

@@ -232,9 +232,10 @@ void bf_retry_broken_stream(struct bf_model_call *call, const struct bf_err *err
 {
     const struct bf_api_error *error = call->reply.error_json != NULL ? &call->reply.error : NULL;
     enum bf_blame blame = error != NULL ? error->blame : BF_BLAME_TROUBLE;
-    BF_FREE char *evidence = error != NULL ? describe(call, error)
-                                           : bf_format("the provider broke off its stream: %s",
-                                                       err != NULL ? err->msg : "it has no end");
+    BF_FREE char *evidence = error != NULL
+                                 ? describe(call, error)
+                                 : bf_format("the provider's stream was cut off: %s",
+                                             err != NULL ? err->msg : "the final event is missing");
     if (blame == BF_BLAME_ACCOUNT)
         stop_arm(call, evidence);
     struct bf_session *session = call->port->session;

@@ -32,7 +32,7 @@ static char *describe_wait(const struct bf_model_call *call)
     const char *words = call->ticket.waited_for;
     return bf_format("the harness gave up after %s, having waited for %s%s",
                      bf_show_duration((double)(bf_monotonic_ms() - call->started) / 1000).text,
-                     words != NULL ? "the provider: " : "a limit of the run or for the scheduler",
+                     words != NULL ? "the provider: " : "the run's request limit or the scheduler",
                      words != NULL ? words : "");
 }
 

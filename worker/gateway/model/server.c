@@ -80,7 +80,7 @@ static bool take_room(struct bf_model_call *call, size_t length)
         return false;
     }
     if (session->body_bytes + length > MAX_SESSION_BYTES) {
-        refuse(call, 429, "this box has more than 64 MiB of requests under way");
+        refuse(call, 429, "this box has more than 64 MiB of requests in flight");
         return false;
     }
     call->body_bytes += length;
@@ -171,7 +171,7 @@ static void handle(BF_UNUSED void *context, struct bf_request *request)
     if (upstream_for(call) == NULL) {
         refuse(call, 404, "this box may only POST to the API that its harness names");
     } else if (count > MAX_CALLS) {
-        refuse(call, 429, "this box has too many requests under way");
+        refuse(call, 429, "this box has too many requests in flight");
     } else if (call->encoding == BF_ENCODING_UNKNOWN) {
         refuse(call, 400, "a request's body must be plain, or compressed with gzip or zstd");
     } else if (bf_headers_take(request, &port->route.allow_betas, &call->headers,

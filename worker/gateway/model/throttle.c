@@ -261,7 +261,7 @@ static void stop_impatient(struct bf_throttle *throttle, const struct bf_upstrea
         struct bf_session *session = ticket->port->session;
         int64_t waited = session->troubled_since > 0 ? now - session->troubled_since : 0;
         if (ticket->upstream == upstream && waited >= patience)
-            bf_session_stop(session, BF_FAULT_PROVIDER, "no good reply for %s: %s",
+            bf_session_stop(session, BF_FAULT_PROVIDER, "no successful reply for %s: %s",
                             bf_show_duration((double)waited / 1000).text, evidence);
     }
 }

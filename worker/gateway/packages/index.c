@@ -218,7 +218,7 @@ static void download_ended(void *context, struct bf_http_reply *reply, const str
     struct fetch *fetch = context;
     fetch->call = NULL;
     if (err != NULL) {
-        refuse(fetch, 502, "the download of %s broke off", fetch->file);
+        refuse(fetch, 502, "the download of %s was interrupted", fetch->file);
     } else if (reply->status != 200) {
         refuse(fetch, 502, "the index answered %d for %s", reply->status, fetch->file);
     } else if (fetch->hash != NULL && !hash_matches(fetch)) {
@@ -307,7 +307,8 @@ static void judged(void *context)
     else if (fetch->package->listing.count == 0)
         refuse(fetch, 404, "%s", fetch->package->objection);
     else
-        refuse(fetch, 403, "%s; only the person outside can allow it, with --allow-package %s",
+        refuse(fetch, 403,
+               "%s; only the user who started the box can allow it, with --allow-package %s",
                fetch->package->objection, fetch->name);
 }
 
@@ -316,7 +317,7 @@ static void listing_came(void *context, struct bf_http_reply *reply, const struc
     struct fetch *fetch = context;
     fetch->call = NULL;
     if (err != NULL) {
-        refuse(fetch, 502, "the index is out of reach");
+        refuse(fetch, 502, "the index is unreachable");
         bf_log(BF_WARNING, "cannot reach a package index: %s", err->msg);
     } else if (reply->status == 404 || reply->status == 410) {
         fetch->package->objection =

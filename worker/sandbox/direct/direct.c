@@ -61,7 +61,7 @@ static void check(const struct bf_engine *engine, struct bf_checkup *checkup)
         bf_checkup_add(checkup, "users", BF_HEALTH_NOTE,
                        "have root install newuidmap, and give your account a range in /etc/subuid "
                        "and /etc/subgid",
-                       "a box has only root, so a task that needs another user is refused");
+                       "a box can run only as root, so a task that needs another user is refused");
     else
         bf_checkup_add(checkup, "users", BF_HEALTH_OK, NULL, "a box can have any user");
     check_tool(checkup, "pulls", "skopeo",
