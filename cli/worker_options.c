@@ -12,7 +12,9 @@
 const struct bf_option bf_worker_options[] = {
     {.name = "name", .value = "NAME", .help = "this host's name (default: its host name)"},
     {.name = "cpus", .value = "N", .help = "CPUs for boxes (default: all)"},
-    {.name = "memory", .value = "SIZE", .help = "memory for boxes (default: all but a reserve)"},
+    {.name = "memory",
+     .value = "SIZE",
+     .help = "memory for boxes (default: all, minus a reserve for the host)"},
     {.name = "gpus",
      .value = "LIST",
      .help = "GPUs for boxes, as in 0,1 or none (default: CUDA_VISIBLE_DEVICES, or all)"},

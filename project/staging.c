@@ -121,7 +121,7 @@ static int check_new_files(const struct bf_patch *patch, int tree, struct bf_err
             bf_tally_add(&taken, file->new_path, false);
     }
     BF_BUFFER names = {0};
-    bf_tally_describe(&taken, "that the project has already", &names);
+    bf_tally_describe(&taken, "already in the project", &names);
     bf_tally_free(&taken);
     if (names.length == 0)
         return 0;

@@ -132,7 +132,8 @@ static int collect(const char *folder, bool with_images, int64_t *freed_bytes, s
     if (bf_list_folder(attempts_folder, &attempts, err) < 0)
         return -1;
     if (attempts.count > 0) {
-        bf_log(BF_WARNING, "%s is left as it is, since its boxes or results wait for a worker",
+        bf_log(BF_WARNING,
+               "%s was not cleaned up, because its boxes or results are waiting for a worker",
                folder);
         return 0;
     }

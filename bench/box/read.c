@@ -39,7 +39,7 @@ const struct bf_option bf_box_options[] = {
      NULL, 0},
     {"keep", "NAME", "keep the box's files and home folder, for --resume", NULL, 0},
     {"resume", "NAME", "continue in a kept box", NULL, 0},
-    {"interactive", NULL, "run it on a terminal", "interativo", 'i'},
+    {"interactive", NULL, "run the command in an interactive terminal", "interativo", 'i'},
     {"patch", "DIR", "where to write the patch (default: the current folder)", NULL, 0},
     {"apply", NULL, "offer to apply the patch to the original", NULL, 0},
     {"aplicar", NULL, "like --apply, but only list deletions instead of making them", NULL, 0},

@@ -76,8 +76,8 @@ void bf_row_task_load(const struct bf_listed_task *listed, const struct bf_overr
                           "the row out with --skip-broken");
     if (row.patch == NULL && overrides->needs_solution)
         bf_problems_fault(&out->problems, file, line,
-                          "the row has no patch, and the oracle applies it; add it, or leave the "
-                          "row out with --exclude-task");
+                          "the row has no patch, which the oracle needs; add one, or leave the row "
+                          "out with --exclude-task");
     if (overrides->build)
         bf_problems_warn(&out->problems, file, line,
                          "--build finds no Dockerfile in a row, so the named image is used");

@@ -201,8 +201,8 @@ static bool add_judge(const struct bf_config *config, const char *provider, cons
     if (url == NULL && usual.upstreams == NULL) {
         if (asked)
             bf_problems_fault(config->problems, NULL, 0,
-                              "a verifier calls a judge with %s, whose address is not known; set "
-                              "%s, or give --judge-url",
+                              "a verifier calls a judge with the key %s, but the judge's address "
+                              "is not known; set %s, or give --judge-url",
                               key, bf_provider_builtin(provider)->root_variables[0]);
         /* It leads nowhere, but keeps the key from a verifier that `regrade` brings. */
         bf_record_copy(&bf_provider_shape, &usual, &judge);

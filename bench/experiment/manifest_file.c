@@ -49,7 +49,7 @@ int bf_manifest_file_read(const char *path, struct bf_manifest *manifest, struct
     if (manifest->format > BF_MANIFEST_FORMAT)
         return bf_fail(err, BF_EINPUT, "was written by a newer boxfleet; upgrade this one");
     if (!bf_manifest_has_inputs(manifest))
-        return bf_fail(err, BF_EINPUT, "is of imported results, which have no tasks to run");
+        return bf_fail(err, BF_EINPUT, "holds imported results, which have no tasks to run");
     if (!has_every_name(manifest))
         return bf_fail(err, BF_EINPUT,
                        "holds no manifest; make one with `boxfleet export RUN --format jsonl`");

@@ -22,7 +22,8 @@ const struct bf_option bf_task_options[] = {
      .value = "NAME",
      .help = "pass this environment variable where tasks read ${NAME}, or else to the agent; may "
              "repeat"},
-    {.name = "build-proxy-password", .help = "give the tasks' Dockerfiles your proxy's password"},
+    {.name = "build-proxy-password",
+     .help = "pass your proxy's password to the tasks' Docker builds"},
     {.name = "allow",
      .value = "HOST[:PORT]",
      .help = "let the agent reach this host, even a private one; may repeat"},
@@ -58,7 +59,7 @@ const struct bf_option bf_run_options[] = {
     {.name = "label", .value = "KEY=VALUE", .help = "only on hosts with this label; may repeat"},
     {.name = "agent-env",
      .value = "NAME",
-     .help = "as --env, but the agent always gets it; may repeat"},
+     .help = "like --env, but the agent always gets the variable; may repeat"},
     {.name = "packages",
      .value = "pypi,npm",
      .help = "let the agent install vetted packages; may repeat"},

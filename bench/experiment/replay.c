@@ -151,8 +151,8 @@ static void restore_task(struct bf_task *task, const struct bf_overrides *overri
     if (draft.problems.faults > 0 || bf_dataset_pack(&draft, home, blobs, &err) < 0 ||
         !has_all(blobs, &alone))
         bf_log(BF_WARNING,
-               "%s is gone or has changed, so only a scheduler that kept the task can run it; name "
-               "the folder of the original tasks after the manifest",
+               "%s is gone or has changed, so the task can run only on a scheduler that still "
+               "stores it; name the folder of the original tasks after the manifest",
                task->path);
 }
 
@@ -160,8 +160,8 @@ static int restore_kit(struct bf_arm *arm, const char *blobs, struct bf_err *err
 {
     if (bf_is_digest(arm->files_blob) && !bf_blob_touch(blobs, arm->files_blob))
         bf_log(BF_WARNING,
-               "the files of the arm %s are not here, so only a scheduler that kept them can run "
-               "it; an archive that is exported --with-inputs has them",
+               "the files of the arm %s are not here, so the arm can run only on a scheduler that "
+               "still stores them; an archive that is exported --with-inputs has them",
                arm->name);
     const struct bf_manifest alone = {.arms = &(struct bf_arm){.kit = arm->kit}, .arm_count = 1};
     if (has_all(blobs, &alone))
@@ -182,8 +182,8 @@ static int restore_kit(struct bf_arm *arm, const char *blobs, struct bf_err *err
     }
     if (!has_all(blobs, &alone))
         bf_log(BF_WARNING,
-               "the kit of %s is not here, so only a scheduler that kept it can run it; name the "
-               "original harness file with --harness",
+               "the kit of %s is not here, so the arm can run only on a scheduler that still "
+               "stores the kit; name the original harness file with --harness",
                arm->harness);
     return 0;
 }

@@ -27,8 +27,9 @@ static void refuse_overruled(const struct bf_config *config, const char *list_ke
     BF_STRINGS texts = {0};
     bf_config_texts(config, name, &texts);
     if (texts.count > 1)
-        bf_config_fault(config, value, "the %s of %s can share only one; give each its own %s",
-                        list_key, config->experiment_file, key);
+        bf_config_fault(config, value,
+                        "the %s of %s can share only one value; give each its own %s", list_key,
+                        config->experiment_file, key);
     else if (takers == 0 && value->line == 0)
         bf_config_fault(config, value, "all the %s of %s have their own %s; change it there",
                         list_key, config->experiment_file, key);

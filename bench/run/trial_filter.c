@@ -9,10 +9,12 @@
 const struct bf_option bf_trial_filter_options[] = {
     {.name = "arm", .value = "NAME", .help = "only this arm's trials; may repeat"},
     {.name = "task", .value = "GLOB", .help = "only these tasks' trials; may repeat"},
-    {.name = "outcome", .value = "WORD", .help = "only pass, fail, error and so on; may repeat"},
+    {.name = "outcome",
+     .value = "WORD",
+     .help = "only trials with this outcome, such as pass, fail or error; may repeat"},
     {.name = "flag",
      .value = "NAME",
-     .help = "only trials with this flag, or with any; may repeat"},
+     .help = "only trials with this flag; `any` matches every flag; may repeat"},
     {0},
 };
 

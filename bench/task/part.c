@@ -134,7 +134,7 @@ static void read_solution(struct bf_draft *draft, bool is_needed)
                                                     : bf_task_own(draft, "solution/solve.sh");
     if (is_needed || (bf_task_has(draft, name) && !bf_task_ignores(draft->folder, name, false)))
         draft->has_solution = check_script(draft, name,
-                                           "is missing, and the oracle runs it; add it, or leave "
+                                           "is missing, and the oracle needs it; add it, or leave "
                                            "the task out with --exclude-task") == 0;
 }
 

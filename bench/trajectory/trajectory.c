@@ -62,7 +62,7 @@ static cJSON *load(const char *blobs, const cJSON *files, const char *agent, boo
                    bf_json_get(files, "requests") != NULL
                        ? "its calls were not recorded, as with --no-trajectory and in all runs of "
                          "boxfleet 0.2.0"
-                       : "it has called no model through boxfleet");
+                       : "its agent has not called a model through boxfleet");
         return NULL;
     }
     if (bf_blob_file_to_buffer(blobs, blob, bf_json_text(file_of(files), "file"), MAX_FILE_BYTES,

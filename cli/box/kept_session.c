@@ -54,7 +54,7 @@ static bool has_collected(const struct bf_result *result, const char *name)
 {
     const struct bf_step_result *step = bf_result_step(result, name);
     if (step != NULL && step->detail != NULL)
-        bf_log(BF_WARNING, "could not keep: %s", step->detail);
+        bf_log(BF_WARNING, "could not save the box's files: %s", step->detail);
     /* Half a folder would be worse than the whole one of the session before. */
     return step != NULL && step->end == BF_END_EXITED && step->past_limit == NULL;
 }

@@ -66,7 +66,10 @@ char *bf_running_find(struct bf_client *client, const char *name, struct bf_err 
     cJSON_ArrayForEach(box, boxes) {
         const char *trial = bf_json_text(box, "trial");
         if (trial != NULL && (bf_same(name, bf_json_text(box, "id")) || bf_same(named.id, trial))) {
-            bf_log(BF_INFO, "The trial %s is now marked as touched", trial);
+            bf_log(BF_INFO,
+                   "The trial %s is now marked as touched, and reports will warn that a person "
+                   "used its box",
+                   trial);
             return bf_strdup(bf_json_text(box, "id"));
         }
     }

@@ -8,7 +8,8 @@
 
 #define BF_LEND_KEYS_OPTION                                                                        \
     {                                                                                              \
-        .name = "lend-keys", .help = "give your keys to another user's run, or to an imported one" \
+        .name = "lend-keys",                                                                       \
+        .help = "allow another user's run, or an imported run, to use your API keys"               \
     }
 
 /* The scheduler's own check, made early, so that nobody lends keys to a change that it will refuse.

@@ -33,7 +33,7 @@ static void judge_trial(void *context, const struct bf_trial *trial)
         return;
     const char *what = trial->outcome == BF_PASS   ? "passes"
                        : trial->outcome == BF_FAIL ? "fails"
-                                                   : "gets no verdict";
+                                                   : "gets neither a pass nor a fail";
     const char *log = trial->outcome == BF_PASS || trial->outcome == BF_FAIL ? " --verifier" : "";
     BF_FREE char *why = trial->reason == NULL ? bf_strdup("")
                         : trial->detail == NULL
@@ -139,7 +139,8 @@ static void print_text(const struct bf_experiment *experiment, bool proved)
     for (size_t i = 0; i < count; i++)
         leaking += experiment->drafts[i].leaks;
     if (leaking > 0)
-        printf("But in %zu of them an agent may find the solution; see the warnings\n", leaking);
+        printf("But in %zu of them, an agent may be able to find the solution; see the warnings\n",
+               leaking);
 }
 
 static int run(const struct bf_arguments *arguments, struct bf_err *err)

@@ -88,7 +88,8 @@ static char *choose_folder(const struct bf_arguments *arguments, const char *mad
     }
     if (*named != '\0' && access(named, F_OK) < 0)
         return bf_strdup(named);
-    bf_err_set(err, BF_EINPUT, "--out \"%s\" is not a new folder; name one", named);
+    bf_err_set(err, BF_EINPUT,
+               "--out \"%s\" is not a new folder; name a folder that does not exist yet", named);
     return NULL;
 }
 

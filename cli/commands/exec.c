@@ -12,8 +12,8 @@ static const struct bf_option options[] = {
     {.name = "dir", .value = "DIR", .help = "the working directory in the box"},
     {.name = "user", .value = "USER", .help = "run as this user of the box"},
     {.name = "env", .value = "NAME", .help = "pass this environment variable; may repeat"},
-    {.name = "timeout", .value = "TIME", .help = "kill its processes after this long"},
-    {.name = "interactive", .help = "run it on a terminal", .letter = 'i'},
+    {.name = "timeout", .value = "TIME", .help = "kill the command's processes after this long"},
+    {.name = "interactive", .help = "run the command in an interactive terminal", .letter = 'i'},
     {0},
 };
 

@@ -90,7 +90,7 @@ const struct bf_command bf_command_export = {
     .name = "export",
     .topic = BF_TOPIC_RESULTS,
     .usage = "RUN [--format archive|csv|jsonl|harbor|messages|swebench] --out PATH",
-    .summary = "export a run's trials for a spreadsheet, boxfleet, Harbor, training or SWE-bench",
+    .summary = "export a run as an archive, CSV, JSON Lines, or for Harbor or SWE-bench",
     .details = "The archive format holds the whole run, with patches, logs and trajectories, for "
                "`import`.\n"
                "The jsonl format holds every metric and the manifest, and works as a --baseline.\n"

@@ -42,7 +42,7 @@ static void add_row(struct bf_table *table, const struct bf_harness *harness, co
     BF_FREE char *apis = bf_strings_join(&harness->apis, ", ");
     const char *kit = !bf_harness_installs(harness)     ? "-"
                       : bf_json_flag(json, "installed") ? "installed"
-                                                        : "at first use";
+                                                        : "installs on first use";
     bf_table_cell(table, "%s", harness->name);
     bf_table_cell(table, "%s", text_or(json, "version", "-"));
     bf_table_cell(table, "%s", kit);

@@ -10,8 +10,10 @@
 
 static const struct bf_option options[] = {
     {.name = "changes",
-     .help = "the changes to the working directory, even if there is a model.patch"},
-    {.name = "step", .value = "STEP", .help = "as it was after this step of the task"},
+     .help = "print the changes to the working directory, even if there is a model.patch"},
+    {.name = "step",
+     .value = "STEP",
+     .help = "print the patch as it was after this step of the task"},
     {0},
 };
 

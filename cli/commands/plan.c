@@ -6,11 +6,13 @@ static const struct bf_option options[] = {
     {.name = "detect",
      .value = "POINTS",
      .help = "the smallest gap to detect, in percentage points"},
-    {.name = "budget", .value = "USD", .help = "what the whole run may cost"},
+    {.name = "budget", .value = "USD", .help = "the budget for the whole run, in dollars"},
     {.name = "arm",
      .value = "NAME",
      .help = "an arm to compare; may repeat, up to two arms (default: the two best)"},
-    {.name = "parallel", .value = "N", .help = "trials at once (default: as in the pilot)"},
+    {.name = "parallel",
+     .value = "N",
+     .help = "the number of concurrent trials (default: as in the pilot)"},
     {0},
 };
 

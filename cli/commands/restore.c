@@ -17,7 +17,7 @@
 
 static const struct bf_option options[] = {
     {.name = "check", .help = "only check the backup, and restore nothing"},
-    {.name = "partial", .help = "restore it even if some blobs are missing or damaged"},
+    {.name = "partial", .help = "restore the backup even if some blobs are missing or damaged"},
     {0},
 };
 

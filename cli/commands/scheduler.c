@@ -3,7 +3,9 @@
 #include "cli/daemon/daemon.h"
 
 static const struct bf_option options[] = {
-    {.name = "listen", .value = "HOST:PORT", .help = "where workers and clients reach it"},
+    {.name = "listen",
+     .value = "HOST:PORT",
+     .help = "the address to listen on, for workers and clients"},
     {.name = "lease",
      .value = "TIME",
      .help = "how long an unresponsive host keeps its jobs (default: 60s)"},

@@ -12,11 +12,13 @@
 
 static const struct bf_option options[] = {
     {.name = "verifier", .help = "open the verifier's box, with the work as it was graded"},
-    {.name = "user", .value = "USER", .help = "as this user (default: the agent's or verifier's)"},
+    {.name = "user",
+     .value = "USER",
+     .help = "run as this user (default: the agent's or verifier's)"},
     {.name = "network", .help = "give the box network access, even if the trial had none"},
     {.name = "step",
      .value = "STEP",
-     .help = "as it was after this step of the task (default: the last that ran)"},
+     .help = "open the work as it was after this step (default: the last step that ran)"},
     BF_LEND_KEYS_OPTION,
     {0},
 };

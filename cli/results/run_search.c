@@ -52,7 +52,7 @@ static void print_match(void *context, const struct bf_match *match)
 static void tell_unread(struct bf_run_search *state, const char *what, const struct bf_err *err)
 {
     state->unread++;
-    bf_log(BF_WARNING, "the %s of %s was not searched: %s", what, state->trial->id, err->msg);
+    bf_log(BF_WARNING, "the %s of %s could not be searched: %s", what, state->trial->id, err->msg);
 }
 
 static void search_trajectory(struct bf_run_search *state)

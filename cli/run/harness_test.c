@@ -131,7 +131,7 @@ static void find(const struct bf_trial *trial, const struct bf_scripted_facts *f
                     ? "it did not run the command of its shell tool in the working directory"
                     : "it offered no shell tool, and did not run the command in the reply's text");
     add_finding(findings, "saw_result", "saw the result", facts->only_edits ? -1 : facts->saw_mark,
-                facts->only_edits ? "it only takes edits"
+                facts->only_edits ? "the harness only applies edits"
                                   : "no request contained the command's output");
     BF_FREE char *end =
         bf_same(trial->agent_end, "exited")

@@ -210,7 +210,7 @@ static const char *absence(const struct bf_core *core, const struct host *host)
         return "is not responding";
     if (host->saved.drained || host->leaving)
         return "is draining";
-    return host->closed != NULL ? "is closed" : NULL;
+    return host->closed != NULL ? "is not accepting jobs" : NULL;
 }
 
 /* Where every host fails, the jobs are the likelier cause, and their faults had better be seen. */

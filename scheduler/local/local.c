@@ -177,9 +177,8 @@ static int reconcile(struct bf_local *local, struct bf_request *request, const c
         refused = !bf_same(shown(local->settings, strict[i]), shown(settings, strict[i]));
         name = refused ? strict[i] : name;
     }
-    BF_FREE char *text =
-        bf_format("the local scheduler is busy, and its %s is %s where yours is %s", name,
-                  shown(local->settings, name), shown(settings, name));
+    BF_FREE char *text = bf_format("the local scheduler is busy, and its %s is %s, but yours is %s",
+                                   name, shown(local->settings, name), shown(settings, name));
     if (refused)
         return bf_fail(err, BF_ECONFLICT, "%s; wait until it is done, or use another --home", text);
     bf_answer_header(request, BF_WARNING_HEADER, text);
@@ -218,7 +217,8 @@ static void stop_if_idle(void *context, struct bf_request *request)
 {
     struct bf_local *local = context;
     if (!is_alone(local)) {
-        bf_answer_refusal(request, 409, "conflict", "it has work to do, or another client");
+        bf_answer_refusal(request, 409, "conflict",
+                          "the scheduler has work to do, or another client is using it");
         return;
     }
     bf_answer_done(request, NULL);

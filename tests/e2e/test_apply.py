@@ -98,7 +98,7 @@ def test_a_new_file_never_replaces_one_that_the_box_did_not_see(boxfleet, app):
     write_files(app, mine)
     patch = add("out/a.log") + PATCH + add("b.log")
     refusal = apply(boxfleet, patch, "--yes", code=1).stderr
-    assert "2 that the project has already (out/a.log, b.log)" in refusal
+    assert "2 already in the project (out/a.log, b.log)" in refusal
     assert "--exclude GLOB" in refusal and contents(app) == ORIGINAL | mine
     globs = ["--exclude", "out/", "--exclude", "*.log", "--exclude", "typo"]
     summary = apply(boxfleet, patch, "--yes", *globs).stderr

@@ -609,7 +609,7 @@ def test_a_limit_that_lasts_for_hours_is_the_accounts(gateway):
     with always(status=429, headers={"Retry-After": "20000"}) as provider:
         box = gateway.model_box(provider.url)
         box.post_later()
-        assert "asks for a wait of 5" in box.event("provider_refused")["detail"]
+        assert "asks to retry after 5" in box.event("provider_refused")["detail"]
 
 
 def test_streams_that_keep_breaking_end_the_attempt(gateway):

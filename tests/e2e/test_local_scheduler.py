@@ -106,7 +106,7 @@ def test_other_settings_replace_an_idle_worker_and_are_named_by_a_busy_one(boxfl
 
     hold_a_box()
     shared = boxfleet("prepare", env={"BOXFLEET_WORKER_CPUS": "2"})
-    assert "BOXFLEET_WORKER_CPUS is 3 where yours is 2" in shared.stderr
+    assert "BOXFLEET_WORKER_CPUS is 3, but yours is 2" in shared.stderr
     link = boxfleet.folder / "docker.sock"
     link.symlink_to(os.environ.get("DOCKER_HOST", "/var/run/docker.sock").removeprefix("unix://"))
     refused = boxfleet("prepare", env={"DOCKER_HOST": f"unix://{link}"}, code=2)

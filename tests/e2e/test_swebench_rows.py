@@ -176,7 +176,7 @@ def test_a_bad_row_is_named_with_its_line_and_cure_before_anything_starts(boxfle
         (current | {"problem_statement": " "}, "problem_statement is missing or empty"),
         (current | {"FAIL_TO_PASS": "['a']"}, "FAIL_TO_PASS must list the names of tests"),
         (current | {"FAIL_TO_PASS": [], "PASS_TO_PASS": []}, "FAIL_TO_PASS names no test"),
-        (current | {"patch": ""}, "the row has no patch, and the oracle applies it"),
+        (current | {"patch": ""}, "the row has no patch, which the oracle needs"),
         (current | {"image_assets": '{"test_patch": [{}]}'}, "image_assets names files"),
         (old | {"base_commit": "$(id)"}, "base_commit is not a commit hash"),
         (rebench | newer, "install_config is that of SWE-rebench V2"),

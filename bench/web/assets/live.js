@@ -14,14 +14,14 @@ let heardAt = null;
 
 function showTrouble(error) {
   if (error.status === 401 || error.status === 404) {
-    const title = error.status === 401 ? "This link does not work any more" : "Not here";
+    const title = error.status === 401 ? "This link does not work any more" : "Not found";
     redraw(main, h("h1", title), empty(error.message));
     page = null;
     return;
   }
   const since = heardAt && ` What you see is from ${heardAt.toLocaleTimeString()}.`;
   const cause = error.status ? error.message : "Is boxfleet ui still running?";
-  redraw(connection, h("b", "Connection lost. "), "Trying again.", since, " ", h("span", cause));
+  redraw(connection, h("b", "Connection lost. "), "Retrying.", since, " ", h("span", cause));
   connection.hidden = false;
 }
 

@@ -235,7 +235,7 @@ class TrialDialog {
       this.offer(
         inOrder(trials ?? []),
         null,
-        trials ? "It has no trial of this task" : "It could not be loaded",
+        trials ? "That run has no trial of this task" : "That run could not be loaded",
       );
       this.compare();
     };

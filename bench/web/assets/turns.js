@@ -15,9 +15,9 @@ const MESSAGE_KINDS = new Map([
   ["error", "No reply"],
 ]);
 const FLAG_NAMES = new Map([
-  ["future_commits", "Read commits past the base"],
+  ["future_commits", "Read commits newer than the base"],
   ["sought_solution", "Looked for the solution or the tests"],
-  ["wrote_reward", "Wrote to the reward"],
+  ["wrote_reward", "Wrote to the reward file"],
   ["fetched_upstream", "Fetched the upstream fix"],
   ["uncommitted_work", "Left work uncommitted"],
   ["loop", "Repeated one command"],

@@ -97,7 +97,7 @@ static void try_again(struct bf_model_call *call, int status, const struct bf_ht
 {
     int64_t wait_ms = bf_retry_after_ms(reply, bf_wall_ms());
     if (status == 429 && wait_ms > LONGEST_RATE_LIMIT_MS) {
-        BF_FREE char *words = bf_format("%s (it asks for a wait of %s)", evidence,
+        BF_FREE char *words = bf_format("%s (the provider asks to retry after %s)", evidence,
                                         bf_show_duration((double)wait_ms / 1000).text);
         stop_arm(call, words);
     } else if (status == 429 || call->check != BF_CHECK_NONE || !reply->sent) {
