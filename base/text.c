@@ -9,6 +9,7 @@
 #include <unicase.h>
 #include <unictype.h>
 #include <uninorm.h>
+#include <unistr.h>
 #include <wchar.h>
 
 /* All text is UTF-8, whatever the user's locale; libarchive relies on this too. */
@@ -94,6 +95,15 @@ static char *clean(const char *bytes, size_t length, enum escapes escapes)
     if (copied < length)
         bf_buffer_add(&out, bytes + copied, length - copied);
     return bf_buffer_take(&out);
+}
+
+int bf_line_not_utf8(const char *bytes, size_t length)
+{
+    const char *bad = (const char *)u8_check((const uint8_t *)bytes, length);
+    int line = bad != NULL;
+    for (; bad != NULL && bytes < bad; bytes++)
+        line += *bytes == '\n';
+    return line;
 }
 
 char *bf_text_utf8(const char *bytes, size_t length)

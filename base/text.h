@@ -15,6 +15,8 @@ const char *bf_plural(size_t count);
 
 /* Valid UTF-8, with U+FFFD for each NUL and each byte that is not UTF-8. */
 char *bf_text_utf8(const char *bytes, size_t length);
+/* The first line, from 1, that is not valid UTF-8; or 0. */
+int bf_line_not_utf8(const char *bytes, size_t length);
 /* As bf_text_utf8, with all control characters but newline and tab written as \xNN. */
 char *bf_text_printable(const char *bytes, size_t length);
 /* As bf_text_printable, with newline and tab escaped too: for a name or a table's cell. */

@@ -50,7 +50,7 @@ int bf_user_text_check(const struct bf_buffer *bytes, const char *name, struct b
 {
     if (strlen(bf_buffer_text(bytes)) == bytes->length)
         return 0;
-    return bf_fail(err, BF_EINPUT, "%s is not UTF-8 text (is it UTF-16?); save it as UTF-8", name);
+    return bf_fail(err, BF_EINPUT, "%s " BF_NOT_UTF8, name);
 }
 
 struct bf_opening bf_read_opening(const char *path)

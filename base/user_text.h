@@ -6,6 +6,9 @@
 
 #include <stdbool.h>
 
+/* Follows a file's name in an error. */
+#define BF_NOT_UTF8 "is not UTF-8 text (is it UTF-16?); save it as UTF-8"
+
 /* Makes saved bytes plain text, in place: a byte-order mark goes, and CRLF becomes LF, as does CR
  * where there is no LF. */
 void bf_user_text(struct bf_buffer *bytes);

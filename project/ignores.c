@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_IGNORE_PATTERNS = 10000 };
-
 /* The .gitignore of one folder on the way to a path. */
 struct ignore_level {
     char *prefix; /* "" or "a/b/" */
@@ -51,7 +49,7 @@ static void push_level(struct bf_ignores *ignores, const char *path, size_t pref
         BF_BUFFER text = {0};
         ignores->read(ignores->context, file, &text);
         bf_globs_add_lines(&level.globs, bf_buffer_text(&text),
-                           MAX_IGNORE_PATTERNS - ignores->patterns);
+                           BF_MAX_IGNORE_PATTERNS - ignores->patterns);
     }
     ignores->patterns += level.globs.count;
     ignores->levels[ignores->count++] = level;

@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-enum { BF_MAX_GITIGNORE_BYTES = 1 << 20 };
+enum { BF_MAX_GITIGNORE_BYTES = 1 << 20, BF_MAX_IGNORE_PATTERNS = 10000 };
 
 /* Appends the file at that relative path, or nothing. One that cannot be read ignores nothing,
  * which errs on the side of keeping the agent's work. */

@@ -62,6 +62,9 @@ static int read_line(struct bf_interpolator *interpolator, struct env_cursor *cu
     if (*name == '\0' || strchr("=:\n", *cursor->at) == NULL)
         return bf_problems_fault(interpolator->problems, interpolator->file, line,
                                  "the line sets no variable; write NAME=value, or start it with #");
+    if (strstr(name, "\u00a0") != NULL)
+        return bf_problems_fault(interpolator->problems, interpolator->file, line,
+                                 "the variable's name has a no-break space; remove it");
     if (!bf_variables_have_room(out, interpolator, line))
         return -1;
     if (*cursor->at == '\n' || *cursor->at == '\0') {
@@ -74,6 +77,9 @@ static int read_line(struct bf_interpolator *interpolator, struct env_cursor *cu
     if (value == NULL)
         return bf_problems_fault(interpolator->problems, interpolator->file, line,
                                  "the value of %s has no closing quote; add it", name);
+    if (bf_line_not_utf8(value, strlen(value)) > 0)
+        return bf_problems_fault(interpolator->problems, interpolator->file, line,
+                                 "the value of %s is not UTF-8; save the file as UTF-8", name);
     bf_interpolate_variable(interpolator, value, line, out, name, out);
     return 0;
 }

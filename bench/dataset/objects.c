@@ -1,6 +1,7 @@
 #include "bench/dataset/objects.h"
 
 #include "base/files.h"
+#include "base/text.h"
 #include "base/user_text.h"
 
 #include <errno.h>
@@ -18,12 +19,8 @@ int bf_objects_open(const char *path, struct bf_object_file *out, struct bf_err 
     *out = (struct bf_object_file){.path = path, .file = fopen(path, "re"), .line = 1};
     if (out->file == NULL)
         return bf_fail(err, errno, "cannot read %s", path);
-    struct bf_opening opening = bf_read_opening(path);
-    if (opening.binary)
-        return bf_fail(err, BF_EINPUT, "%s is not UTF-8 text (is it UTF-16?); save it as UTF-8",
-                       path);
-    if (opening.marked && fseeko(out->file, (off_t)strlen("\uFEFF"), SEEK_SET) < 0)
-        return bf_fail(err, errno, "cannot read %s", path);
+    if (bf_read_opening(path).binary)
+        return bf_fail(err, BF_EINPUT, "%s " BF_NOT_UTF8, path);
     return 0;
 }
 
@@ -33,7 +30,8 @@ static int refuse(const struct bf_object_file *objects, int line, const char *wh
     return bf_fail(err, BF_EINPUT, "%s:%d: %s", objects->path, line, what);
 }
 
-/* Returns 1 once it has read an object's opening brace. */
+/* Returns 1 once it has read an object's opening brace. Files that were joined may have a
+ * byte-order mark before any object. */
 static int skip_to_object(struct bf_object_file *objects, struct bf_err *err)
 {
     for (int byte; (byte = getc_unlocked(objects->file)) != EOF;) {
@@ -42,7 +40,7 @@ static int skip_to_object(struct bf_object_file *objects, struct bf_err *err)
             return 1;
         if (byte == (objects->in_array ? ']' : '['))
             objects->in_array = !objects->in_array;
-        else if (byte == '\0' || strchr(" \t\r\n,", byte) == NULL)
+        else if (byte == '\0' || strchr(" \t\r\n,\uFEFF", byte) == NULL)
             return refuse(objects, objects->line,
                           "this is not a JSON object; write one object on each line, or one "
                           "array of objects, with nothing else between them",
@@ -108,6 +106,12 @@ static void replace_nuls(struct bf_buffer *text)
 
 static cJSON *parse(struct bf_object_file *objects, struct bf_err *err)
 {
+    int bad_line = bf_line_not_utf8(objects->text.data, objects->text.length);
+    if (bad_line > 0) {
+        refuse(objects, objects->place.line + bad_line - 1,
+               "this line is not UTF-8; save the file as UTF-8", err);
+        return NULL;
+    }
     replace_nuls(&objects->text);
     struct bf_err fault;
     cJSON *object = bf_json_parse(objects->text.data, objects->text.length, &fault);

@@ -45,6 +45,10 @@ static cJSON *read_file(const char *path, struct bf_err *err)
     if (bf_file_read_text(path, BF_DOCUMENT_MAX_BYTES * 4, &text, err) < 0)
         return NULL;
     BF_JSON *file = bf_json_parse(bf_buffer_text(&text), text.length, err);
+    if (file == NULL) {
+        bf_wrap(err, "%s is not a kit's lock file, so restore it or move it away", path);
+        return NULL;
+    }
     if (bf_json_text(file, "recipe") != NULL)
         return BF_TAKE(file);
     bf_err_set(err, BF_EINPUT, "%s is not a kit's lock file; restore it, or move it away", path);

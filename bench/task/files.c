@@ -64,6 +64,8 @@ int bf_task_check_file(struct bf_draft *draft, const char *name, const char *if_
         return -1;
     if (!bf_is_file(path))
         return bf_task_fault(draft, name, "is not a regular file; put one there");
+    if (bf_is_utf16(bf_read_opening(path).text, 2))
+        return bf_problems_fault(&draft->problems, NULL, 0, "%s " BF_NOT_UTF8, path);
     return access(path, R_OK) == 0 ? 0
                                    : bf_task_fault(draft, name, "is not readable; chmod a+r it");
 }

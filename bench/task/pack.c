@@ -123,7 +123,8 @@ static int pack_step(struct bf_draft *step, struct bf_task *task, const char *bl
     BF_AUTO(drop_parts) struct parts parts = {0};
     BF_FREE char *workdir = bf_task_own(step, "workdir");
     BF_FREE char *setup = bf_format("%s/%s/setup.sh", step->folder, workdir);
-    const struct bf_mending files = {.line_ends = bf_read_opening(setup).crlf};
+    struct bf_opening opening = bf_read_opening(setup);
+    const struct bf_mending files = {.line_ends = opening.crlf || opening.marked};
     if (pack_part(step, workdir, blobs, &files, &step->task.environment.files, err) < 0 ||
         pack_scripts(step, blobs, &parts, err) < 0 ||
         pack_verifier(step, task, blobs, parts.tests, err) < 0)

@@ -2,10 +2,13 @@
 #include "bench/task/parts.h"
 
 #include "base/files.h"
+#include "base/globs.h"
 #include "base/text.h"
 #include "base/user_text.h"
+#include "bench/compose/compose.h"
 #include "project/ignores.h"
 
+#include <fnmatch.h>
 #include <fts.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,12 +54,54 @@ static void report_pointers(struct bf_draft *draft, const char *first, size_t co
         bf_problems_warn(&draft->problems, first, 0, "%s", words);
 }
 
-static void check_ignore_file(struct bf_draft *draft, const char *name, const FTSENT *entry)
+/* `patterns` counts those of all the task's ignore files. */
+static void check_ignore_file(struct bf_draft *draft, const char *name, size_t *patterns)
 {
-    if (bf_starts_with(name, "environment/") || bf_task_check_file(draft, name, "") < 0)
+    BF_BUFFER text = {0};
+    if (bf_starts_with(name, "environment/") || bf_task_read_text(draft, name, &text) < 0)
         return;
-    if (entry->fts_statp->st_size > BF_MAX_GITIGNORE_BYTES)
-        bf_task_fault(draft, name, "is past the limit of 1 MiB; shorten it");
+    BF_GLOBS globs = {0};
+    bf_globs_add_lines(&globs, bf_buffer_text(&text), BF_MAX_IGNORE_PATTERNS + 1);
+    *patterns += globs.count;
+    if (*patterns > BF_MAX_IGNORE_PATTERNS)
+        bf_task_fault(draft, name,
+                      "takes the task past the limit of 10000 patterns; use wildcards");
+}
+
+/* The name that the file would need in order to be read, if it differs only by letter case or by
+ * the .txt that Notepad adds; or NULL. These files are optional, so nothing else would tell. */
+static const char *intended_name(const char *name)
+{
+    static const char *const optional[] = {
+        "environment/" BF_COMPOSE_FILE,    "tests/" BF_COMPOSE_FILE,
+        "steps/*/workdir/setup.sh",        "tests/" BF_IGNORE_FILE,
+        "solution/" BF_IGNORE_FILE,        "steps/*/tests/" BF_IGNORE_FILE,
+        "steps/*/solution/" BF_IGNORE_FILE};
+    BF_FREE char *stem = bf_strndup(name, strlen(name) - (bf_ends_with(name, ".txt") ? 4 : 0));
+    for (size_t i = 0; i < BF_COUNT(optional); i++)
+        if (fnmatch(optional[i], stem, FNM_PATHNAME | FNM_CASEFOLD) == 0)
+            return bf_path_name(optional[i]);
+    return NULL;
+}
+
+static void check_name(struct bf_draft *draft, const char *name, const char *path)
+{
+    /* Compose takes these too, but a task may hold one as work for its agent. */
+    bool is_other_compose = bf_same(name, "environment/docker-compose.yml") ||
+                            fnmatch("environment/compose.y*ml", name, FNM_PATHNAME) == 0;
+    const char *intended = is_other_compose ? BF_COMPOSE_FILE : intended_name(name);
+    if (intended == NULL)
+        return;
+    BF_FREE char *folder = bf_path_parent(name);
+    BF_FREE char *proper = bf_path_join(folder, intended);
+    if (bf_task_has(draft, proper))
+        return;
+    if (is_other_compose)
+        bf_problems_warn(&draft->problems, path, 0,
+                         "is not read; if it lists the task's sidecars, rename it to %s", intended);
+    else
+        bf_problems_fault(&draft->problems, path, 0, "is not read under this name; rename it to %s",
+                          intended);
 }
 
 static int by_name(const FTSENT **a, const FTSENT **b)
@@ -68,14 +113,16 @@ void bf_task_survey(struct bf_draft *draft)
 {
     static const char *const packed[] = {"environment", "tests", "solution", "steps"};
     BF_FREE char *first_pointer = NULL;
-    size_t pointers = 0;
+    size_t pointers = 0, patterns = 0;
     for (size_t i = 0; i < BF_COUNT(packed); i++) {
         BF_FREE char *folder = bf_path_join(draft->folder, packed[i]);
         FTS *walk = fts_open((char *[]){folder, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
         for (const FTSENT *entry; walk != NULL && (entry = fts_read(walk)) != NULL;) {
             const char *name = entry->fts_path + strlen(folder) - strlen(packed[i]);
+            if (entry->fts_info == FTS_F)
+                check_name(draft, name, entry->fts_path);
             if (bf_same(entry->fts_name, BF_IGNORE_FILE) && entry->fts_info != FTS_DP)
-                check_ignore_file(draft, name, entry);
+                check_ignore_file(draft, name, &patterns);
             else if (is_lfs_pointer(entry) && !bf_task_ignores(draft->folder, name, false) &&
                      pointers++ == 0)
                 first_pointer = bf_strdup(entry->fts_path);

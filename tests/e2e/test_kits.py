@@ -238,7 +238,7 @@ def test_a_damaged_lock_file_is_not_overwritten(boxfleet):
     harness = make_harness(boxfleet.folder, "own", "x", install={"pypi": "agent"})
     write_files(boxfleet.folder, {"own.lock": "<<<<<<< HEAD\n"})
     errors = boxfleet("harness", "install", harness, code=2).stderr
-    assert "own.lock is not a kit's lock file" in errors
+    assert "own.lock is not a kit's lock file" in errors and "line 1" in errors
 
 
 STAND_IN = """#!/usr/bin/env node

@@ -50,3 +50,56 @@ def test_utf16_is_named(boxfleet, name):
 )
 def test_a_slip_gets_its_line_and_its_cure(boxfleet, name, text, cure):
     assert cure in plan(boxfleet, {name: text}, code=2).stderr
+
+
+STEPPED = {
+    "t/task.toml": '[environment]\ndocker_image = "base"\n[[steps]]\nname = "a"\n',
+    "t/steps/a/instruction.md": "Do it.\n",
+}
+SIDECAR = "services: {db: {image: db, env_file: db.env}}\n"
+
+
+@pytest.mark.parametrize(
+    "name", ["t/tests/test.sh", "t/tests/.harborignore", "t/steps/a/workdir/setup.sh"]
+)
+def test_a_script_or_ignore_file_in_utf16_is_named(boxfleet, name):
+    refusal = plan(boxfleet, STEPPED | {name: "notes\n".encode("utf-16")}, code=2).stderr
+    assert f"{name} is not UTF-8 text (is it UTF-16?); save it as UTF-8" in refusal
+
+
+@pytest.mark.parametrize(
+    ("name", "proper", "code"),
+    [
+        ("t/environment/Docker-Compose.yaml", "docker-compose.yaml", 2),
+        ("t/tests/.harborignore.txt", ".harborignore", 2),
+        ("t/steps/a/workdir/Setup.sh", "setup.sh", 2),
+        ("t/environment/compose.yaml", "docker-compose.yaml", 0),
+    ],
+)
+def test_an_optional_file_under_a_near_name_is_named(boxfleet, name, proper, code):
+    said = plan(boxfleet, STEPPED | {name: "\n"}, code=code).stderr
+    assert f"{name}: is not read" in said and f"rename it to {proper}" in said
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [("B=café", "the value of B is not UTF-8"), ("B\xc2\xa0=1", "the variable's name has a no-br")],
+)
+def test_a_slip_in_a_file_of_variables_gets_its_line(boxfleet, line, cause):
+    files = {"t/environment/docker-compose.yaml": SIDECAR}
+    files["t/environment/db.env"] = f"A=1\r\n{line}\r\n".encode("latin-1")
+    assert f"db.env:2: {cause}" in plan(boxfleet, files, code=2).stderr
+
+
+def test_rows_may_each_have_a_mark_but_must_be_utf8(boxfleet):
+    rows = [f'{{"instance_id": "r{n}", "problem_statement": "café"}}\r\n' for n in range(2)]
+
+    def checked(*parts):
+        write_files(boxfleet.folder, {"rows.jsonl": b"".join(parts)})
+        done = boxfleet("check", "rows.jsonl", code=None)
+        return done.stdout + done.stderr
+
+    plain = checked(*(row.encode() for row in rows))
+    assert "rows.jsonl:2" in plain and checked(*(row.encode("utf-8-sig") for row in rows)) == plain
+    said = checked(rows[0].encode(), rows[1].encode("cp1252"))
+    assert "rows.jsonl:2: this line is not UTF-8" in said

@@ -54,7 +54,7 @@ TASKS = {
         },
         "files": {
             "steps/one/workdir/given": "data\n",
-            "steps/one/workdir/setup.sh": "id -un > /tmp/set-up\n",
+            "steps/one/workdir/setup.sh": "\ufeffid -un > /tmp/set-up\n",
             "steps/one/tests/lib/own": "step\n",
             "tests/lib/own": "task\n",
             "tests/lib/shared": "task\n",
