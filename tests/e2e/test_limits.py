@@ -2,6 +2,7 @@
 under caps on memory and time, so a limit that is checked only after the harm is done fails too."""
 
 import json
+import os
 import resource
 import socket
 
@@ -9,7 +10,9 @@ import pytest
 from support.common import PROGRAM, write_files
 from support.fleet import Fleet
 from support.program import Boxfleet
+from support.results import import_with_metadata
 from support.tasks import write_task
+from support.trajectories import EVERYTHING, write_job
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 MEMORY_CAP_MB = 1024
@@ -67,6 +70,13 @@ IMPORT = "import in"
 TRIALS = "arm,task,reward\n"
 TOML = "task/task.toml"
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+COMPOSE = "task/environment/docker-compose.yaml"
+SIDECAR = {COMPOSE: "services: {db: {image: i, env_file: e}}"}
+CHAIN = "".join(f"  s{n}: {{extends: s{n + 1}}}\n" for n in range(17))
+IGNORED = "task/tests/.harborignore"
+MIN_REWARD = "[[steps]]\nname = 'a'\n[steps.min_reward]\n" + repeat("k# = 1\n", 101)
+ARM_FILE = "tasks: task\narms: [{harness: nop, files: {a: big}}]"
+KIT = "name: a\ncommand: agent\ninstall: {pypi: agent}"
 INCLUDES = {f"{n}.txt": f"-r {n + 1}.txt\n" for n in range(201)}
 
 FILES = [
@@ -83,6 +93,15 @@ FILES = [
     case("dockerfile", CHECK, {"task/environment/Dockerfile": MIB + 1}, "limit of 1 MiB"),
     case("pre-artifacts", CHECK, {"task/pre_artifacts.sh": MIB + 1}, "limit of 1 MiB"),
     case("variables", CHECK, {TOML: "[environment.env]\n" + repeat("V# = 1\n", 1001)}, "1000 var"),
+    case("compose", CHECK, {COMPOSE: MIB + 1}, "limit of 1 MiB"),
+    case("env-file", CHECK, SIDECAR | {"task/environment/e": MIB + 1}, "limit of 1 MiB"),
+    case("extends", CHECK, {COMPOSE: f"services:\n{CHAIN}  s17: {{image: i}}"}, "limit of 16"),
+    case("harborignore", CHECK, {IGNORED: MIB + 1}, "limit of 1 MiB"),
+    case("harborignore-patterns", CHECK, {IGNORED: "a\n" * 10001}, "10000 patterns"),
+    case("min-reward", CHECK, {TOML: MIN_REWARD, "task/steps/a/instruction.md": "x"}, "100 keys"),
+    case("arm-file", PLAN, {"e.yaml": ARM_FILE, "big": 64 * MIB + 1}, "limit of 64 MiB"),
+    case("row-id", "check r.jsonl", {"r.jsonl": json.dumps({"instance_id": "i" * 201})}, "to 199"),
+    case("user-name", f"token add {'u' * 33}", {}, "up to 31"),
     case("tests-folder", RUN, {"task/tests/data": 32 * GIB + 1}, "32 GiB"),
     case("harness", "run task --harness ./h.yaml", {"h.yaml": 4 * MIB + 1}, "limit of 4 MiB"),
     case("list", PLAN, {"e.yaml": f"task: [{'a,' * 10001}]"}, "10000 items"),
@@ -124,6 +143,9 @@ FILES = [
         "limit of 16 MiB",
     ),
     case("lock-file", "vet uv.lock", {"uv.lock": 64 * MIB + 1}, "limit of 64 MiB"),
+    case(
+        "pipfile-lock", "vet Pipfile.lock", {"Pipfile.lock": lambda: " " * 4 * MIB + "{}"}, "4 MiB"
+    ),
     case("included-files", "vet 0.txt", INCLUDES, "200 files"),
     case("packages", "vet r.txt", {"r.txt": "same\n" * 10001}, "10000 packages"),
     case("csv", IMPORT, {"in": 512 * MIB + 1}, "limit of 512 MiB"),
@@ -145,6 +167,7 @@ FILES = [
     ),
     case("jsonl-line", IMPORT, {"in": lambda: "{" + " " * 256 * MIB}, "limit of 256 MiB", SLOW),
     case("job-result", IMPORT, {"in/a/result.json": 256 * MIB + 1}, "limit of 256 MiB"),
+    case("kit-lock", "harness install ./h.yaml", {"h.yaml": KIT, "h.lock": 16 * MIB + 1}, "16 MiB"),
 ]
 
 
@@ -162,6 +185,36 @@ def test_a_file_past_a_limit_is_refused(fleet, cap, tmp_path, command, files, me
     for name in files:
         (tmp_path / name).unlink()
     assert done.returncode in (1, 2) and message in done.stderr + done.stdout, done.stderr[-2000:]
+
+
+def test_an_imported_trajectory_past_its_limit_is_left_out(fleet, tmp_path):
+    job = write_job(tmp_path, {"t": EVERYTHING})
+    os.truncate(job / "t/agent/trajectory.json", 256 * MIB + 1)
+    assert "limit of 256 MiB" in fleet.boxfleet("import", job, "--name", "large").stderr
+    assert fleet.boxfleet.trials("large")["t", "a", 1]["reward"] == 0.5
+
+
+def test_metadata_is_kept_up_to_its_limits(fleet, tmp_path):
+    values = ["v" * 200, "w" * 201, *map(str, range(49))]
+    write_task(tmp_path, f"[metadata]\nlist = {values}\n" + repeat("k# = 'v'\n", 100))
+    plan = fleet.boxfleet.json("run", tmp_path, "--harness", "nop", "--dry-run")
+    kept = plan["manifest"]["tasks"][0]["metadata"]
+    assert kept == {"list": [values[0], *values[2:50]]} | {f"k{n}": "v" for n in range(99)}
+
+
+def test_a_report_splits_into_at_most_200_groups(fleet, tmp_path):
+    import_with_metadata(fleet.boxfleet, "split", [{"size": str(n)} for n in range(201)])
+    by_size = ["report", "split", "--by", "size"]
+    assert "201 groups" in fleet.boxfleet(*by_size, code=2).stderr
+    fleet.boxfleet(*by_size, "--exclude-task", "task-0")
+
+
+@pytest.mark.slow
+def test_a_fleet_has_at_most_1000_users(boxfleet):
+    with Fleet(boxfleet).http() as http:
+        answers = [http.post("/v1/users", json={"name": f"u{n}"}) for n in range(1001)]
+    assert [answer.is_success for answer in answers] == [True] * 1000 + [False]
+    assert "at most 1000 users" in answers[-1].text
 
 
 BLOB = "a" * 64

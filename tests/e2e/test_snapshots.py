@@ -207,3 +207,20 @@ def test_snapshots_of_forks_stop_at_the_limit_on_layers(boxes, tiny_image):
                 box.write("count", str(made))
                 [box] = box.fork(1)
     assert made == 119
+
+
+@pytest.mark.parametrize("host", ["one", pytest.param("docker", marks=pytest.mark.slow)])
+def test_a_snapshot_past_its_bytes_or_depth_is_refused(fleet, boxes, tiny_image, tmp_path, host):
+    join_docker_if(fleet, [host])
+    project = write_files(tmp_path / "project", {"a": "kept\n"})
+    with boxes.box(tiny_image, project=project, **on(host)) as box:
+        assert box.exec(f"truncate -s {(256 << 30) + 1} /work/holes").exit_code == 0
+        with pytest.raises(client.BadRequest, match="at most 256 GiB"):
+            box.snapshot()
+        deepest = "/work" + "/d" * 256
+        assert box.exec(f"rm /work/holes; mkdir -p {deepest}").exit_code == 0
+        with pytest.raises(client.BadRequest, match="over 256 folders deep"):
+            box.snapshot()
+        box.exec(f"rmdir {deepest}")
+        with box.fork(1)[0] as fork:
+            assert fork.exec(f"test -d {deepest[:-2]}").exit_code == 0

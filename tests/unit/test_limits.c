@@ -4,9 +4,12 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "bench/diagnosis/uncommitted.h"
 #include "project/changes.h"
+#include "project/commits.h"
 #include "proto/frames.h"
 #include "proto/template.h"
+#include "worker/files/layer_tar.h"
 #include "worker/gateway/api/wire.h"
 
 static void a_frame_is_judged_by_its_header(BF_UNUSED void **state)
@@ -88,12 +91,57 @@ static void the_try_before_a_run_has_16_kib(BF_UNUSED void **state)
     assert_non_null(strstr(err.msg, "at most 16384 bytes"));
 }
 
+static void a_snapshot_of_too_many_files_is_refused_unread(BF_UNUSED void **state)
+{
+    const struct bf_sandbox_changes changes = {.paths.count = 5000000, .wholes.count = 1};
+    struct bf_digest digest;
+    struct bf_err err;
+    assert_int_equal(bf_layer_tar_write(NULL, &changes, NULL, -1, &digest, &err), -1);
+    assert_contains(err.msg, "in 5000000 files");
+}
+
+static void a_box_brings_back_a_hundred_references(BF_UNUSED void **state)
+{
+    BF_REFERENCES references = {0};
+    for (int i = 1; i <= 101; i++) {
+        assert_false(references.overflowed);
+        BF_FREE char *name = bf_format("refs/heads/b%d", i);
+        BF_FREE char *id = bf_format("%040d\n", i);
+        bf_references_read(&references, name, id);
+    }
+    assert_true(references.overflowed);
+    assert_int_equal(references.moved.count, 100);
+}
+
+static bool finds_uncommitted_work(int committed_files)
+{
+    static const char file[] =
+        "diff --git a/%d.py b/%d.py\n--- a/%d.py\n+++ b/%d.py\n@@ -1 +1 @@\n-old\n+new %d\n";
+    BF_BUFFER changed = {0};
+    BF_BUFFER graded = {0};
+    bf_buffer_printf(&changed, file, 0, 0, 0, 0, 0);
+    for (int i = 1; i <= committed_files; i++)
+        bf_buffer_printf(&graded, file, i, i, i, i, i);
+    bf_buffer_add_text(&changed, graded.data);
+    BF_FREE char *evidence = bf_ungraded_work(changed.data, graded.data);
+    return evidence != NULL;
+}
+
+static void patches_of_two_thousand_files_are_compared(BF_UNUSED void **state)
+{
+    assert_true(finds_uncommitted_work(2000));
+    assert_false(finds_uncommitted_work(2001));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_frame_is_judged_by_its_header),
         cmocka_unit_test(a_model_request_has_half_a_million_values),
         cmocka_unit_test(the_try_before_a_run_has_16_kib),
+        cmocka_unit_test(a_snapshot_of_too_many_files_is_refused_unread),
+        cmocka_unit_test(a_box_brings_back_a_hundred_references),
+        cmocka_unit_test(patches_of_two_thousand_files_are_compared),
         scratch_test(changes_have_half_a_million_paths),
         scratch_test(a_tarball_refuses_an_entry_before_its_contents),
     };

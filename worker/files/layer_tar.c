@@ -179,6 +179,13 @@ static int add_node(struct layer_writer *writer, const struct bf_link_node *node
     return node->whole ? add_mark(writer, bf_path_join(path, OPAQUE)) : 0;
 }
 
+static int refuse_size(struct bf_err *err)
+{
+    return bf_fail(err, BF_ELIMIT,
+                   "a snapshot holds at most %s in %d files; delete what the forks do not need",
+                   bf_show_size(BF_MAX_LAYER_BYTES).text, BF_MAX_LAYER_ENTRIES);
+}
+
 static int take_node(struct layer_writer *writer, const struct bf_frame *frame)
 {
     struct bf_link_node node;
@@ -192,8 +199,7 @@ static int take_node(struct layer_writer *writer, const struct bf_frame *frame)
         node.capabilities_length > sizeof node.capabilities)
         return bf_box_garbled(writer->files, writer->err);
     if (node.size > BF_MAX_LAYER_BYTES - writer->bytes || ++writer->entries > BF_MAX_LAYER_ENTRIES)
-        return bf_fail(writer->err, BF_ELIMIT, "a snapshot holds at most %s in %d files",
-                       bf_show_size(BF_MAX_LAYER_BYTES).text, BF_MAX_LAYER_ENTRIES);
+        return refuse_size(writer->err);
     writer->bytes += node.size;
     return add_node(writer, &node, path, frame->data + target_at);
 }
@@ -240,6 +246,8 @@ int bf_layer_tar_write(struct bf_box_files *files, const struct bf_sandbox_chang
                        const struct bf_strings *left_out, int fd, struct bf_digest *digest,
                        struct bf_err *err)
 {
+    if (changes->paths.count + changes->wholes.count > BF_MAX_LAYER_ENTRIES)
+        return refuse_size(err);
     BF_FREE struct layer_writer *writer = BF_NEW(struct layer_writer);
     writer->files = files;
     writer->tar = archive_write_new();
