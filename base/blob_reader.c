@@ -186,6 +186,17 @@ int bf_blob_verify(const char *blobs, const char *blob, struct bf_err *err)
     return reader != NULL ? read_to_end(reader, err) : -1;
 }
 
+int bf_blob_tar_to_fd(const char *blobs, const char *blob, int fd, struct bf_err *err)
+{
+    BF_BLOB_READER *reader = bf_blob_open(blobs, blob, err);
+    if (reader == NULL)
+        return -1;
+    for (ssize_t got; (got = decompress(reader)) > 0;)
+        if (bf_write_all(fd, reader->plain, (size_t)got) < 0)
+            return bf_fail(err, errno, "cannot write the contents of blob %.12s", blob);
+    return read_to_end(reader, err);
+}
+
 /* Without the "./" and the closing slash that tar programs write; "" for the top folder. */
 static char *plain_name(const char *name)
 {

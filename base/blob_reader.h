@@ -1,6 +1,6 @@
 /* Reads blobs (base/blob.h) in bounded memory. A blob may have been made by anyone: an entry with a
  * bad name, a device or a hard link fails with BF_EINPUT. Whatever reads a blob to its end, as the
- * three calls below do, has also checked it against its name. */
+ * four calls below do, has also checked it against its name. */
 #pragma once
 
 #include "base/blob.h"
@@ -12,6 +12,9 @@ int bf_blob_file_to_fd(const char *blobs, const char *blob, const char *file_nam
 /* Appends to out. Fails with BF_ELIMIT past max_bytes. */
 int bf_blob_file_to_buffer(const char *blobs, const char *blob, const char *file_name,
                            size_t max_bytes, struct bf_buffer *out, struct bf_err *err);
+
+/* Writes the blob's whole tar, whatever it holds. */
+int bf_blob_tar_to_fd(const char *blobs, const char *blob, int fd, struct bf_err *err);
 
 /* NULL or zeroed: up to 64 GiB and 5 million entries, owned by the caller, modes as stored. */
 struct bf_unpack_options {

@@ -230,6 +230,18 @@ int bf_blob_add_bytes(struct bf_blob_writer *writer, const char *name, mode_t mo
     return bf_blob_write(writer, bytes, length, err);
 }
 
+int bf_blob_write_tar(struct bf_blob_writer *writer, const void *bytes, size_t length,
+                      struct bf_err *err)
+{
+    writer->blob.bytes += (int64_t)length;
+    if (writer->blob.bytes > writer->options.max_bytes)
+        return bf_fail(err, BF_ELIMIT, "the files come to more than %s",
+                       bf_show_size(writer->options.max_bytes).text);
+    for (size_t taken = 0; taken < length;)
+        taken += (size_t)take_tar(NULL, writer, (const char *)bytes + taken, length - taken);
+    return outcome(writer, true, err);
+}
+
 static int name_file(struct bf_blob_writer *writer, struct bf_err *err)
 {
     if (writer->path != NULL)

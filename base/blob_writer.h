@@ -61,5 +61,10 @@ typedef int bf_blob_filter(void *context, struct bf_blob_writer *writer,
 int bf_blob_add_folder(struct bf_blob_writer *writer, const char *prefix, const char *folder,
                        bf_blob_filter *filter, void *context, struct bf_err *err);
 
+/* In place of entries: the next bytes of a whole tar that the caller makes, such as an image's
+ * layer. Only bf_blob_tar_to_fd can read such a blob. */
+int bf_blob_write_tar(struct bf_blob_writer *writer, const void *bytes, size_t length,
+                      struct bf_err *err);
+
 /* Stores the blob. The writer must still be dropped. */
 int bf_blob_finish(struct bf_blob_writer *writer, struct bf_blob *out, struct bf_err *err);

@@ -102,6 +102,14 @@ int bf_file_write(const char *path, const void *bytes, size_t length, mode_t mod
     return 0;
 }
 
+char *bf_boot_id(void)
+{
+    BF_BUFFER id = {0};
+    struct bf_err no_proc;
+    bf_file_read("/proc/sys/kernel/random/boot_id", 64, &id, &no_proc);
+    return bf_buffer_take(&id);
+}
+
 int bf_sync_parent(const char *path, struct bf_err *err)
 {
     BF_FREE char *parent = bf_path_parent(path);

@@ -30,6 +30,9 @@ int bf_file_write(const char *path, const void *bytes, size_t length, mode_t mod
 int bf_write_all(int fd, const void *bytes, size_t length);
 /* Makes a new name in the folder that holds path durable. */
 int bf_sync_parent(const char *path, struct bf_err *err);
+/* Changes when the machine restarts, after which files that were never synced may hold anything.
+ * The caller frees it. */
+char *bf_boot_id(void);
 
 int bf_make_folders(const char *path, mode_t mode, struct bf_err *err);
 /* Adds the folder's names, sorted, without "." and "..". */

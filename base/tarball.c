@@ -87,6 +87,19 @@ int bf_tarball_add_entry(struct bf_tarball *tarball, const struct bf_entry *entr
     return length < 0 ? -1 : 0;
 }
 
+int bf_tarball_add_fd(struct bf_tarball *tarball, const char *name, int fd, struct bf_err *err)
+{
+    struct bf_entry entry = {.name = name, .mode = 0644, .size = lseek(fd, 0, SEEK_END)};
+    if (add_header(tarball, &entry, err) < 0)
+        return -1;
+    char chunk[CHUNK_BYTES];
+    ssize_t length = 0;
+    for (off_t at = 0; (length = pread(fd, chunk, sizeof chunk, at)) > 0; at += length)
+        if (archive_write_data(tarball->archive, chunk, (size_t)length) < 0)
+            return bf_tar_failure(tarball->archive, err);
+    return length < 0 ? bf_fail(err, errno, "read %s", name) : 0;
+}
+
 int bf_tarball_finish(struct bf_tarball *tarball, struct bf_err *err)
 {
     if (archive_write_close(tarball->archive) != ARCHIVE_OK)

@@ -23,6 +23,8 @@ int bf_tarball_add_text(struct bf_tarball *tarball, const char *name, const char
 /* A file's contents come from the reader's current entry. */
 int bf_tarball_add_entry(struct bf_tarball *tarball, const struct bf_entry *entry,
                          struct bf_blob_reader *reader, struct bf_err *err);
+/* A file's contents are all of fd's. */
+int bf_tarball_add_fd(struct bf_tarball *tarball, const char *name, int fd, struct bf_err *err);
 /* Returns the descriptor, at the start of the file, for the caller to close; or -1. */
 int bf_tarball_finish(struct bf_tarball *tarball, struct bf_err *err);
 

@@ -144,6 +144,25 @@ def test_a_change_that_keeps_a_files_size_and_time_is_kept(fleet, boxes, tiny_im
         assert fork.read("README") == b"A PROJECT\n"
 
 
+@pytest.mark.parametrize("power_cut", [True, False])
+def test_layers_are_unpacked_again_only_after_a_power_cut(fleet, boxes, tiny_image, power_cut):
+    worker, word = fleet.workers["two"], f"whole-{power_cut}"
+    with boxes.box(tiny_image, **on("one")) as box:
+        box.write(f"/srv/{word}", word)
+        snapshot = box.snapshot()
+    boxes.box(snapshot=snapshot, **on("two")).delete()
+    worker.kill() if power_cut else worker.stop()
+    marks = list(worker.home.rglob("engine/unsynced"))
+    assert len(marks) == power_cut
+    for mark in marks:
+        mark.write_text("an earlier boot")
+    [unpacked] = worker.home.rglob(f"layers/*/srv/{word}")
+    unpacked.write_text("as it was left")
+    worker.start()
+    with boxes.box(snapshot=snapshot, **on("two")) as fork:
+        assert fork.read(f"/srv/{word}").decode() == (word if power_cut else "as it was left")
+
+
 def test_forks_are_apart_and_share_what_travelled_once(fleet, boxes, tiny_image):
     def fetched():
         return sum(path.stat().st_size for path in fleet.workers["two"].home.rglob("sha256/*"))

@@ -20,10 +20,12 @@ SMALL = {"cpus": 1, "memory_bytes": 512 << 20}
 
 def preparation(options):
     """Random hex digits, which compress to half, as programs do. No two rounds are alike."""
-    lines = max(options.megabytes * 10**6 // options.files // 61, 1)  # of 30 bytes in hex
-    deal = f'(NR - 1) % {lines} == 0 {{ close(name); name = "/state/" NR }} {{ print > name }}'
-    noise = f"head -c {30 * lines * options.files} /dev/urandom"
-    return f"mkdir /state; {noise} | xxd -p | awk '{deal}'"
+    noise = f"head -c {options.megabytes * 10**6} /dev/urandom"
+    digits = r"tr '\000-\377' " + "0123456789abcdef" * 16
+    width = options.megabytes * 10**6 // options.files
+    write = f"dd bs={width} count=1 iflag=fullblock status=none of=/state/$n"
+    deal = f"for n in $(seq {options.files}); do {write}; done"
+    return f"mkdir /state; {noise} | {digits} | {deal}"
 
 
 def with_docker(image, options, pool):

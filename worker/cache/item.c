@@ -108,14 +108,13 @@ void bf_item_touch(const struct bf_item *item)
 static bool machine_has_restarted(const struct bf_worker_host *host)
 {
     BF_FREE char *path = bf_path_join(host->folder, "boot");
-    BF_BUFFER now = {0};
+    BF_FREE char *now = bf_boot_id();
     BF_BUFFER before = {0};
     struct bf_err ignored;
-    bf_file_read("/proc/sys/kernel/random/boot_id", BF_KIB, &now, &ignored);
     bf_file_read(path, BF_KIB, &before, &ignored);
-    if (bf_same(bf_buffer_text(&now), bf_buffer_text(&before)))
+    if (bf_same(now, bf_buffer_text(&before)))
         return false;
-    bf_file_write(path, now.data, now.length, 0600, &ignored);
+    bf_file_write(path, now, strlen(now), 0600, &ignored);
     return true;
 }
 

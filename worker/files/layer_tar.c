@@ -7,7 +7,6 @@
 
 #include <archive.h>
 #include <archive_entry.h>
-#include <errno.h>
 #include <string.h>
 #include <uthash.h>
 
@@ -26,8 +25,8 @@ struct first_name {
 struct layer_writer {
     struct bf_box_files *files;
     struct archive *tar;
-    int fd;
-    struct bf_hasher *hasher;
+    struct bf_blob_writer *blob;
+    struct bf_err blob_failure;
     struct first_name *names;
     int64_t bytes;
     int64_t entries;
@@ -40,14 +39,13 @@ static void free_entry(struct archive_entry **entry)
     archive_entry_free(*entry);
 }
 
-static la_ssize_t store(struct archive *tar, void *context, const void *bytes, size_t length)
+static la_ssize_t store(BF_UNUSED struct archive *tar, void *context, const void *bytes,
+                        size_t length)
 {
     struct layer_writer *writer = context;
-    bf_hasher_add(writer->hasher, bytes, length);
-    if (bf_write_all(writer->fd, bytes, length) == 0)
-        return (la_ssize_t)length;
-    archive_set_error(tar, errno, "%s", strerror(errno));
-    return -1;
+    if (bf_blob_write_tar(writer->blob, bytes, length, &writer->blob_failure) < 0)
+        return -1;
+    return (la_ssize_t)length;
 }
 
 static int add_header(const struct layer_writer *writer, struct archive_entry *entry)
@@ -229,8 +227,7 @@ static int write_all(struct layer_writer *writer)
 {
     archive_write_set_format_pax(writer->tar);
     archive_write_set_options(writer->tar, "hdrcharset=BINARY");
-    archive_write_set_bytes_per_block(writer->tar, 4 * BF_FRAME_CHUNK);
-    archive_write_set_bytes_in_last_block(writer->tar, 1);
+    archive_write_set_bytes_per_block(writer->tar, 0);
     archive_write_open(writer->tar, writer, NULL, store, NULL);
     struct bf_frame frame;
     int more;
@@ -243,7 +240,7 @@ static int write_all(struct layer_writer *writer)
 }
 
 int bf_layer_tar_write(struct bf_box_files *files, const struct bf_sandbox_changes *changes,
-                       const struct bf_strings *left_out, int fd, struct bf_digest *digest,
+                       const struct bf_strings *left_out, struct bf_blob_writer *blob,
                        struct bf_err *err)
 {
     if (changes->paths.count + changes->wholes.count > BF_MAX_LAYER_ENTRIES)
@@ -251,15 +248,15 @@ int bf_layer_tar_write(struct bf_box_files *files, const struct bf_sandbox_chang
     BF_FREE struct layer_writer *writer = BF_NEW(struct layer_writer);
     writer->files = files;
     writer->tar = archive_write_new();
-    writer->fd = fd;
-    writer->hasher = bf_hasher_new();
+    writer->blob = blob;
     writer->err = err;
     ask(files, changes, left_out);
     int status = write_all(writer);
     if (status < 0)
         archive_write_fail(writer->tar);
     archive_write_free(writer->tar);
-    *digest = bf_hasher_finish(writer->hasher);
+    if (status < 0 && writer->blob_failure.code != 0)
+        *err = writer->blob_failure;
     struct first_name *name = writer->names;
     HASH_CLEAR(hh, writer->names);
     while (name != NULL) {

@@ -6,8 +6,6 @@
 #include "base/text.h"
 #include "worker/files/layer_tar.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -87,18 +85,12 @@ static int add_layer(struct bf_file_task *task, struct bf_err *err)
 {
     struct snapshot_work *work = task->own;
     struct bf_engine *engine = work->host->engine;
-    BF_FREE char *path = bf_path_join(task->blobs, "layer.tar");
-    BF_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return bf_fail(err, errno, "create %s", path);
     BF_BLOB_WRITER *writer =
         bf_blob_writer_new(task->blobs, &(struct bf_blob_options){.threads = true});
-    struct bf_digest digest;
     struct bf_blob blob;
     if (engine->list_changes(engine, work->sandbox, &work->changes, err) < 0 ||
-        bf_layer_tar_write(task->files, &work->changes, &task->skip, fd, &digest, err) < 0 ||
-        bf_blob_add_path(writer, "layer.tar", path, err) < 0 ||
-        bf_blob_finish(writer, &blob, err) < 0 || add_to_config(&work->image, &digest, err) < 0)
+        bf_layer_tar_write(task->files, &work->changes, &task->skip, writer, err) < 0 ||
+        bf_blob_finish(writer, &blob, err) < 0 || add_to_config(&work->image, &blob.name, err) < 0)
         return -1;
     bf_strings_add(&work->image.layers, blob.name.hex);
     return bf_live_send_blobs(work->host, task->blobs,

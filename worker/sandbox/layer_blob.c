@@ -1,6 +1,7 @@
 #include "worker/sandbox/layer_blob.h"
 
 #include "base/blob_writer.h"
+#include "base/text.h"
 
 #include <archive.h>
 
@@ -24,6 +25,12 @@ int bf_layer_blob_pack(struct archive *reader, int64_t size, const char *blobs,
         return -1;
     bf_strings_add(layers, blob.name.hex);
     return 0;
+}
+
+bool bf_layer_blob_is_bare(const char *blob, const char *digest)
+{
+    BF_FREE char *own = bf_format("sha256:%s", blob);
+    return bf_is_digest(blob) && bf_same(own, digest);
 }
 
 struct bf_blob_reader *bf_layer_blob_open(const struct bf_image_source *source, const char *blob,

@@ -36,6 +36,8 @@ static void close_engine(struct bf_engine *engine)
 {
     struct bf_direct *direct = engine->state;
     struct bf_err boxes_go_on;
+    if (direct->recovered)
+        bf_rootfs_sync(engine);
     if (engine->facts.parent_cgroup == NULL)
         bf_own_cgroup_remove(&direct->cgroups, &boxes_go_on);
     bf_cgroup_free(&direct->cgroups);
@@ -90,7 +92,9 @@ static int prepare_folder(struct bf_engine *engine, struct bf_err *err)
                        "cannot be on another: give the container a volume, and name it with --home",
                        folder);
     BF_FREE char *builds = bf_path_join(folder, "builds");
-    bf_rootfs_tidy(engine);
+    if (bf_rootfs_recover(engine, err) < 0)
+        return -1;
+    bf_direct(engine)->recovered = true;
     return bf_remove_as_root(builds, err);
 }
 

@@ -31,6 +31,7 @@ struct bf_direct {
     struct bf_cgroup cgroups; /* around all boxes; zeroed where there is none */
     struct bf_digest process; /* ends the id of each box that this process has started */
     _Atomic unsigned starts;
+    bool recovered; /* its folder, which only a worker has */
 };
 
 static inline struct bf_direct *bf_direct(const struct bf_engine *engine)

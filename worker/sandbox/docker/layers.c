@@ -148,35 +148,41 @@ static size_t shared_layers(struct bf_engine *engine, const char *id,
 }
 
 /* How many of its lowest layers the engine holds. */
-static int held_layers(struct bf_engine *engine, const struct bf_image *image, size_t *count,
+static int held_layers(struct bf_engine *engine, const struct bf_strings *layers, size_t *count,
                        struct bf_err *err)
 {
-    BF_JSON *config = bf_json_parse(image->config, strlen(image->config), err);
     BF_JSON *images = NULL;
-    if (config == NULL)
-        return -1;
     /* With images in containerd, the list fails while one is removed. Then all layers travel. */
     if (bf_docker_call(engine, "GET", "/images/json", NULL, &images, err) < 0 &&
         (err->code == BF_EUNREACHABLE || err->code == EINTR))
         return -1;
-    BF_STRINGS layers = {0};
-    bf_strings_from_json(&layers, bf_json_get(bf_json_get(config, "rootfs"), "diff_ids"));
-    if (layers.count != image->layers.count)
-        return bf_fail(err, BF_EINPUT, "the image's configuration names %zu layers, but %zu came",
-                       layers.count, image->layers.count);
     *count = 0;
     const cJSON *other = NULL;
     cJSON_ArrayForEach(other, images) {
-        size_t shared = shared_layers(engine, bf_json_text(other, "Id"), &layers);
+        size_t shared = shared_layers(engine, bf_json_text(other, "Id"), layers);
         if (shared > *count)
             *count = shared;
     }
     return 0;
 }
 
-static int add_layer(struct bf_tarball *tarball, const struct bf_image_source *source,
-                     const char *blob, const char *name, struct bf_err *err)
+/* Docker 20 reads no zstd, and a tarball states a file's size before its contents. */
+static int add_bare_layer(struct bf_tarball *tarball, const struct bf_image_source *source,
+                          const char *blob, const char *name, struct bf_err *err)
 {
+    if (source->fetch_blob(source->context, blob, err) < 0)
+        return -1;
+    BF_CLOSE int plain = bf_scratch_file(source->blobs, err);
+    if (plain < 0 || bf_blob_tar_to_fd(source->blobs, blob, plain, err) < 0)
+        return -1;
+    return bf_tarball_add_fd(tarball, name, plain, err);
+}
+
+static int add_layer(struct bf_tarball *tarball, const struct bf_image_source *source,
+                     const char *blob, const char *digest, const char *name, struct bf_err *err)
+{
+    if (bf_layer_blob_is_bare(blob, digest))
+        return add_bare_layer(tarball, source, blob, name, err);
     struct bf_entry entry;
     BF_BLOB_READER *reader = bf_layer_blob_open(source, blob, &entry, err);
     if (reader == NULL)
@@ -186,8 +192,8 @@ static int add_layer(struct bf_tarball *tarball, const struct bf_image_source *s
 }
 
 /* The engine opens a layer's file only if it lacks that layer. */
-static int load(struct bf_engine *engine, const struct bf_image_source *source, size_t held,
-                const char *tag, struct bf_err *err)
+static int load(struct bf_engine *engine, const struct bf_image_source *source,
+                const struct bf_strings *digests, size_t held, const char *tag, struct bf_err *err)
 {
     const struct bf_image *image = source->image;
     BF_JSON *manifests = cJSON_CreateArray();
@@ -203,7 +209,8 @@ static int load(struct bf_engine *engine, const struct bf_image_source *source, 
     for (size_t i = 0; i < image->layers.count; i++) {
         BF_FREE char *name = bf_format("layer-%zu.tar", i);
         cJSON_AddItemToArray(files, cJSON_CreateString(name));
-        if (i >= held && add_layer(&tarball, source, image->layers.items[i], name, err) < 0)
+        if (i >= held &&
+            add_layer(&tarball, source, image->layers.items[i], digests->items[i], name, err) < 0)
             return -1;
     }
     BF_FREE char *text = bf_json_print(manifests);
@@ -221,11 +228,20 @@ static int load(struct bf_engine *engine, const struct bf_image_source *source, 
 int bf_docker_load_image(struct bf_engine *engine, const struct bf_image_source *source,
                          const char *tag, struct bf_err *err)
 {
-    size_t held = 0;
-    if (held_layers(engine, source->image, &held, err) < 0)
+    const struct bf_image *image = source->image;
+    BF_JSON *config = bf_json_parse(image->config, strlen(image->config), err);
+    if (config == NULL)
         return -1;
-    if (load(engine, source, held, tag, err) == 0)
+    BF_STRINGS digests = {0};
+    bf_strings_from_json(&digests, bf_json_get(bf_json_get(config, "rootfs"), "diff_ids"));
+    if (digests.count != image->layers.count)
+        return bf_fail(err, BF_EINPUT, "the image's configuration names %zu layers, but %zu came",
+                       digests.count, image->layers.count);
+    size_t held = 0;
+    if (held_layers(engine, &digests, &held, err) < 0)
+        return -1;
+    if (load(engine, source, &digests, held, tag, err) == 0)
         return 0;
     /* An engine that stores images in containerd wants every layer. */
-    return held == 0 || err->code == EINTR ? -1 : load(engine, source, 0, tag, err);
+    return held == 0 || err->code == EINTR ? -1 : load(engine, source, &digests, 0, tag, err);
 }

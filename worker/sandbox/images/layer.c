@@ -11,8 +11,11 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/openat2.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
@@ -22,26 +25,45 @@
 #define WHITEOUT ".wh."
 #define OPAQUE ".wh..wh..opq"
 
-struct hashed_stream {
+enum { CHUNK_BYTES = 128 * 1024 };
+
+/* A thread decompresses and hashes the tar into a socket, while the caller's makes the files. */
+struct feeder {
     struct archive *source;
-    struct bf_hasher *hasher;
-    int64_t bytes;
-    char chunk[65536];
+    int out;
+    struct bf_digest digest;
+    int status;
+    struct bf_err err;
 };
 
-static ssize_t read_hashed(struct archive *tar, void *context, const void **bytes)
+static int feed_all(struct feeder *feeder, struct bf_hasher *hasher)
 {
-    struct hashed_stream *stream = context;
-    ssize_t length = archive_read_data(stream->source, stream->chunk, sizeof stream->chunk);
-    *bytes = stream->chunk;
-    stream->bytes += length;
-    if (length < 0)
-        archive_copy_error(tar, stream->source);
-    else if (stream->bytes > BF_MAX_LAYER_BYTES)
-        archive_set_error(tar, EFBIG, "it is over %s", bf_show_size(BF_MAX_LAYER_BYTES).text);
-    else
-        bf_hasher_add(stream->hasher, stream->chunk, (size_t)length);
-    return stream->bytes > BF_MAX_LAYER_BYTES ? -1 : length;
+    BF_FREE char *chunk = bf_calloc(1, CHUNK_BYTES);
+    int64_t bytes = 0;
+    ssize_t length = 0;
+    while ((length = archive_read_data(feeder->source, chunk, CHUNK_BYTES)) > 0) {
+        bytes += length;
+        if (bytes > BF_MAX_LAYER_BYTES)
+            return bf_fail(&feeder->err, BF_ELIMIT, "it is over %s",
+                           bf_show_size(BF_MAX_LAYER_BYTES).text);
+        bf_hasher_add(hasher, chunk, (size_t)length);
+        if (bf_write_all(feeder->out, chunk, (size_t)length) < 0)
+            return 0; /* the reader gave up, and says why */
+    }
+    return length < 0 ? bf_tar_failure(feeder->source, &feeder->err) : 0;
+}
+
+static void *feed(void *context)
+{
+    struct feeder *feeder = context;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    struct bf_hasher *hasher = bf_hasher_new();
+    feeder->status = feed_all(feeder, hasher);
+    feeder->digest = bf_hasher_finish(hasher);
+    shutdown(feeder->out, SHUT_RDWR);
+    return NULL;
 }
 
 /* A relative path with no "." in it, which is "" for the top; NULL if it climbs or is too long. */
@@ -174,12 +196,12 @@ static int extract_entry(struct bf_layer *layer, struct archive *tar, struct arc
     return 0;
 }
 
-static int extract_all(struct bf_layer *layer, struct hashed_stream *stream, struct bf_err *err)
+static int extract_all(struct bf_layer *layer, int in, struct bf_err *err)
 {
     BF_TAR_READER *tar = archive_read_new();
     archive_read_support_format_tar(tar);
     archive_read_support_format_empty(tar);
-    int status = archive_read_open(tar, stream, NULL, read_hashed, NULL);
+    int status = archive_read_open_fd(tar, in, CHUNK_BYTES);
     struct archive_entry *entry = NULL;
     int64_t bytes = 0; /* a sparse file may be far larger than its part of the tar */
     while (status >= ARCHIVE_WARN &&
@@ -193,21 +215,34 @@ static int extract_all(struct bf_layer *layer, struct hashed_stream *stream, str
         if (extract_entry(layer, tar, entry, err) < 0)
             return -1;
     }
-    const void *padding = NULL;
-    ssize_t length = status == ARCHIVE_EOF ? 1 : -1;
-    while (length > 0)
-        length = read_hashed(tar, stream, &padding);
-    return length < 0 ? bf_tar_failure(tar, err) : 0;
+    if (status != ARCHIVE_EOF)
+        return bf_tar_failure(tar, err);
+    char padding[4096]; /* the digest covers it too */
+    while (TEMP_FAILURE_RETRY(read(in, padding, sizeof padding)) > 0)
+        continue;
+    return 0;
 }
 
 int bf_layer_extract(struct bf_layer *layer, struct archive *stream, struct bf_err *err)
 {
-    BF_FREE struct hashed_stream *hashed = BF_NEW(struct hashed_stream);
-    hashed->source = stream;
-    hashed->hasher = bf_hasher_new();
-    int status = extract_all(layer, hashed, err);
-    layer->digest = bf_hasher_finish(hashed->hasher);
-    return status;
+    int ends[2];
+    /* Unlike a pipe, it can be shut even while another thread's child holds a copy. */
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return bf_fail(err, errno, "make a socket pair");
+    BF_CLOSE int in = ends[0];
+    BF_CLOSE int out = ends[1];
+    struct feeder feeder = {.source = stream, .out = out};
+    pthread_t thread;
+    int failure = pthread_create(&thread, NULL, feed, &feeder);
+    if (failure != 0)
+        return bf_fail(err, failure, "start a thread");
+    int status = extract_all(layer, in, err);
+    shutdown(in, SHUT_RDWR);
+    pthread_join(thread, NULL);
+    layer->digest = feeder.digest;
+    if (feeder.status < 0)
+        *err = feeder.err;
+    return feeder.status < 0 ? -1 : status;
 }
 
 const char *bf_layer_settle(const void *context)

@@ -20,6 +20,7 @@
 #include <unistd.h>
 
 #define DRAFT ".draft"
+#define UNSYNCED "unsynced"
 
 /* Unpacking and starting boxes share it; removal has it alone. */
 static pthread_rwlock_t removal = PTHREAD_RWLOCK_INITIALIZER;
@@ -36,13 +37,16 @@ static char *unpacked_path(const struct bf_engine *engine, const char *kind, con
                      bf_ids(&checked_at_open)->single ? "-single" : "");
 }
 
-/* A folder has its name only once all of it is on disk. */
-static int publish(const char *draft, const char *folder, struct bf_err *err)
+/* A sync would take as long as the unpacking, so it waits until the worker ends. Until then a mark
+ * says in which boot of the machine the folders can be trusted. */
+static int publish(const struct bf_engine *engine, const char *draft, const char *folder,
+                   struct bf_err *err)
 {
-    BF_CLOSE int fd = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 || syncfs(fd) < 0 || rename(draft, folder) < 0)
-        return bf_fail(err, errno, "make %s", folder);
-    return 0;
+    BF_FREE char *mark = bf_path_join(engine->settings.folder, UNSYNCED);
+    BF_FREE char *boot = bf_boot_id();
+    if (bf_file_replace(mark, boot, strlen(boot), 0600, err) < 0)
+        return -1;
+    return rename(draft, folder) < 0 ? bf_fail(err, errno, "make %s", folder) : 0;
 }
 
 static int unpack_into(const char *file, const char *digest, const char *draft, struct bf_err *err)
@@ -79,7 +83,7 @@ static int unpack_layer(const struct bf_engine *engine, const char *digest, cons
     int status = 0;
     struct bf_err left;
     if (!bf_is_folder(folder) &&
-        (unpack_into(file, digest, draft, err) < 0 || publish(draft, folder, err) < 0)) {
+        (unpack_into(file, digest, draft, err) < 0 || publish(engine, draft, folder, err) < 0)) {
         status = bf_wrap(err, "unpack the layer %.19s", digest);
         bf_remove_as_root(draft, &left);
     }
@@ -173,7 +177,7 @@ static char *unpack(const struct bf_engine *engine, const char *image, struct bf
     BF_FREE char *draft = bf_format("%s" DRAFT, folder);
     pthread_mutex_lock(&root_lock);
     bool made = bf_is_folder(folder) || (make_root(engine, &facts.layers, draft, err) == 0 &&
-                                         publish(draft, folder, err) == 0);
+                                         publish(engine, draft, folder, err) == 0);
     pthread_mutex_unlock(&root_lock);
     return made ? BF_TAKE(folder) : NULL;
 }
@@ -305,10 +309,36 @@ static void tidy(const struct bf_engine *engine)
     }
 }
 
-void bf_rootfs_tidy(const struct bf_engine *engine)
+/* No box outlives a restart of the machine, and the store can give every layer again. */
+static int forget_after_power_cut(const char *folder, struct bf_err *err)
+{
+    BF_FREE char *mark = bf_path_join(folder, UNSYNCED);
+    BF_FREE char *roots = bf_path_join(folder, "roots");
+    BF_FREE char *layers = bf_path_join(folder, "layers");
+    BF_FREE char *boot = bf_boot_id();
+    BF_BUFFER marked = {0};
+    if (!bf_is_file(mark) ||
+        (bf_file_read(mark, BF_KIB, &marked, err) == 0 && bf_same(bf_buffer_text(&marked), boot)))
+        return 0;
+    return bf_remove_as_root(roots, err) < 0 ? -1 : bf_remove_as_root(layers, err);
+}
+
+int bf_rootfs_recover(const struct bf_engine *engine, struct bf_err *err)
 {
     pthread_rwlock_wrlock(&removal);
+    int status = forget_after_power_cut(engine->settings.folder, err);
     tidy(engine);
+    pthread_rwlock_unlock(&removal);
+    return status;
+}
+
+void bf_rootfs_sync(const struct bf_engine *engine)
+{
+    BF_FREE char *mark = bf_path_join(engine->settings.folder, UNSYNCED);
+    pthread_rwlock_wrlock(&removal);
+    BF_CLOSE int fd = open(mark, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0 && syncfs(fd) == 0)
+        unlink(mark);
     pthread_rwlock_unlock(&removal);
 }
 

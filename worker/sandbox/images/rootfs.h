@@ -3,6 +3,7 @@
  *   layers/HEX/     a layer, named by the digest of its tar
  *   roots/HEX/      an image: numbered links to its layers, a `top` layer of ours with the mount
  *                   points and /etc/hosts, and the file `lower`, which lists them for the kernel
+ *   unsynced        the id of the boot in which some of those were written and not yet synced
  *
  * The store is the engine's facts.root. Every call blocks. */
 #pragma once
@@ -40,7 +41,11 @@ int bf_overlay_add_upper(struct bf_buffer *options, const char *folder, struct b
 /* For bf_spawn's `prepare`, as root. `source` shows in /proc/PID/mountinfo. */
 const char *bf_rootfs_mount(const struct bf_rootfs *rootfs, const char *source, const char *target);
 
-/* Removes what no image of the store needs, and what an earlier process left half done. */
-void bf_rootfs_tidy(const struct bf_engine *engine);
+/* At a worker's start: removes what no image of the store needs, what an earlier process left half
+ * done, and what a power cut may have damaged. */
+int bf_rootfs_recover(const struct bf_engine *engine, struct bf_err *err);
+/* At the end of a worker that recovered: makes what it unpacked outlast a restart of the machine.
+ */
+void bf_rootfs_sync(const struct bf_engine *engine);
 /* Fills in all operations on images but build_image and read_image. */
 void bf_rootfs_image_operations(struct bf_engine *engine);
