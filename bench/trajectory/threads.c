@@ -304,10 +304,11 @@ static const struct bf_recorded_call *ended_before(const struct bf_recorded_call
         return NULL;
     FOR_EARLIER(earlier, calls, place, NEAR)
     {
+        if (earlier->request == NULL) /* it has no thread yet */
+            continue;
         const struct bf_thread *thread = &calls->threads[earlier->thread];
-        if (earlier->request != NULL && has_same_prompt(earlier, call) &&
-            thread->first->spawner == NULL && thread->last_began < call->began &&
-            offers_tools(earlier) == offers_tools(call))
+        if (has_same_prompt(earlier, call) && thread->first->spawner == NULL &&
+            thread->last_began < call->began && offers_tools(earlier) == offers_tools(call))
             return earlier;
     }
     return NULL;
