@@ -30,6 +30,8 @@ struct bf_stop_rules {
     struct watched_arm *by_name;
     size_t arm_count;
     bool checked_before;
+    bool judge_has_graded;
+    char *judge_error; /* of a trial that changed since the last check */
 
     /* The rest is only for a run that may stop early. */
     bool races;
@@ -80,6 +82,7 @@ void bf_stop_rules_free(struct bf_stop_rules *rules)
     free(rules->arms);
     free(rules->trials);
     free(rules->last_task);
+    free(rules->judge_error);
     free(rules);
 }
 
@@ -103,6 +106,16 @@ static void see_start(struct watched_arm *arm, const struct bf_trial *trial)
     if (trial->outcome == BF_ERRORED)
         bf_replace(&arm->detail, trial->detail);
     arm->changed = true;
+}
+
+static void see_judge(struct bf_stop_rules *rules, const struct bf_trial *trial)
+{
+    rules->judge_has_graded |=
+        trial->judge_requests > 0 && (trial->outcome == BF_PASS || trial->outcome == BF_FAIL);
+    if (trial->outcome == BF_ERRORED && bf_same(trial->reason, "judge") &&
+        rules->judge_error == NULL)
+        rules->judge_error = bf_format("the judge failed on %s, and has not graded any trial: %s",
+                                       trial->task, trial->detail != NULL ? trial->detail : "");
 }
 
 static bool is_still_in(const struct bf_stop_rules *rules, size_t arm)
@@ -139,6 +152,7 @@ void bf_stop_rules_see(void *context, const struct bf_trial *trial)
     if (arm == NULL)
         return;
     see_start(arm, trial);
+    see_judge(rules, trial);
     if (rules->races)
         see_racer(rules, (size_t)(arm - rules->arms), trial);
 }
@@ -229,9 +243,21 @@ static struct bf_stop stop_arm(const struct watched_arm *arm)
     return stop;
 }
 
+/* Only a verifier knows its judge's model, so a mistyped name first shows in a trial. Every arm
+ * has the same judge, so there is no point in waiting for more errors. */
+static struct bf_stop check_judge(struct bf_stop_rules *rules)
+{
+    BF_FREE char *error = BF_TAKE(rules->judge_error);
+    if (error == NULL || rules->judge_has_graded || !rules->checked_before)
+        return (struct bf_stop){.state = BF_GROUP_OPEN};
+    struct bf_stop stop = {.state = BF_GROUP_HELD, .reason = "errors"};
+    (void)snprintf(stop.detail, sizeof stop.detail, "%s", error);
+    return stop;
+}
+
 struct bf_stop bf_stop_rules_check(struct bf_stop_rules *rules)
 {
-    struct bf_stop stop = {.state = BF_GROUP_OPEN};
+    struct bf_stop stop = check_judge(rules);
     for (struct watched_arm *arm = rules->arms; arm < rules->arms + rules->arm_count; arm++) {
         bool stops = rules->checked_before && arm->changed && is_broken(arm);
         arm->changed = false;

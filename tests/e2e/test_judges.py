@@ -220,3 +220,22 @@ def test_a_path_that_the_gateway_lacks_is_no_fail_even_after_a_served_request(bo
         [trial] = boxfleet.run(task, "--harness", "nop", *judged_by(judge), code=1).values()
     assert fields(trial, "outcome", "reason", "attempts") == ("error", "judge", 1)
     assert "/v1/embeddings" in trial["detail"] and len(judge.requests) == 1
+
+
+def test_a_mistyped_judge_model_stops_the_run_at_its_first_trial(boxfleet):
+    def only_strict(request):
+        unknown = {"code": "model_not_found", "message": "The model does not exist"}
+        return None if request.body["model"] == "strict" else Reply(status=404, error=unknown)
+
+    verify = JUDGED.replace("strict", "'$JUDGE_MODEL'")
+    env = WITH_KEY["env"] | {"JUDGE_MODEL": "${JUDGE_MODEL}"}
+    task = make_task(boxfleet.folder / "task", verify=verify, verifier={"env": env})
+    with Provider(script=only_strict) as judge:
+        words = [task, "--harness", "nop", *judged_by(judge), "--env", "JUDGE_MODEL"]
+        words += ["--repeats", 4, "--parallel", 1]
+        said = boxfleet("run", *words, env={"JUDGE_MODEL": "stirct"}, code=None).stderr
+        assert "the judge failed on task" in said and "The model does not exist" in said
+        outcomes = [trial["outcome"] for trial in boxfleet.trials("r").values()]
+        assert set(outcomes) == {"error", "cancelled"}
+        boxfleet("resume", "r", "--errors", env={"JUDGE_MODEL": "strict"})
+    assert [trial["outcome"] for trial in boxfleet.trials("r").values()] == ["pass"] * 4
