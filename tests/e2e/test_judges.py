@@ -239,3 +239,33 @@ def test_a_mistyped_judge_model_stops_the_run_at_its_first_trial(boxfleet):
         assert set(outcomes) == {"error", "cancelled"}
         boxfleet("resume", "r", "--errors", env={"JUDGE_MODEL": "strict"})
     assert [trial["outcome"] for trial in boxfleet.trials("r").values()] == ["pass"] * 4
+
+
+PROVOKE = ASK.replace("strict", "provoked")
+BUSY = Reply(status=429, error={"message": "Rate limit reached"})
+
+
+@pytest.mark.parametrize(
+    ("code", "reply", "patience", "attempts"),
+    [
+        (PROVOKE, BUSY, "1s", 1),
+        (f"timeout 3 {PROVOKE}", BUSY, "1m", 1),
+        (PROVOKE.replace('"}', '", "stream": true}'), Reply(broken=True), "1m", 1),
+        (PROVOKE, Reply(status=503), "1s", 2),
+    ],
+    ids=["rate-limit", "abandoned-wait", "broken-stream", "outage"],
+)
+def test_only_a_judges_outage_gives_the_agent_another_attempt(
+    boxfleet, code, reply, patience, attempts
+):
+    """The verifier runs what the agent wrote, which calls the judge."""
+    boxfleet.env["BOXFLEET_WORKER_PATIENCE"] = patience
+    verify = "sh /app/answer; echo 0 > /logs/verifier/reward.txt"
+    task = make_task(boxfleet.folder / "task", verify=verify, verifier=WITH_KEY)
+    work = f"{ASK_MODEL}; cat > /app/answer <<'END'\n{code}\nEND"
+    agent = make_harness(boxfleet.folder, "a", work, api="openai-chat")
+    with Provider() as model, Provider(script=lambda _: reply) as judge:
+        arm = ["--harness", agent, "--model", "local/m", "--base-url", model.url]
+        [trial] = boxfleet.run(task, *arm, *judged_by(judge), "--retries", 1, code=1).values()
+    assert fields(trial, "outcome", "reason", "attempts") == ("error", "judge", attempts)
+    assert len(model.requests) == attempts

@@ -242,10 +242,11 @@ void bf_retry_broken_stream(struct bf_model_call *call, const struct bf_err *err
     bool box_broke_it = call->stalled || (call->linger != NULL && error == NULL);
     call->own_fault = blame == BF_BLAME_TROUBLE ? box_broke_it : error->about_content;
     if (blame == BF_BLAME_TROUBLE && !box_broke_it) {
-        bf_replace(&call->port->totals->broken_stream, evidence);
+        if (bf_port_earns_retry(call->port))
+            bf_replace(&call->port->totals->broken_stream, evidence);
         if (++session->broken_streams >= MAX_BROKEN_STREAMS)
-            bf_session_stop(session, BF_FAULT_PROVIDER, "%d streams in a row failed: %s",
-                            session->broken_streams, evidence);
+            bf_port_give_up(call->port, "%d streams in a row failed: %s", session->broken_streams,
+                            evidence);
     }
     bf_call_finish(call, blame == BF_BLAME_TROUBLE ? "broken" : "rejected", evidence);
 }

@@ -44,7 +44,9 @@ const char *bf_served_given_up(struct bf_model_call *call)
         return NULL;
     if (bf_ticket_waited_ms(&call->ticket) >= NOTABLE_WAIT_MS) {
         BF_FREE char *evidence = describe_wait(call);
-        bf_replace(&totals->broken_stream, evidence);
+        bf_replace(bf_port_earns_retry(call->port) ? &totals->broken_stream
+                                                   : &totals->traffic.unserved,
+                   evidence);
         return totals->broken_stream;
     }
     /* An agent can ask for a slow reply, so silence earns no second try, but it is no `fail`. */

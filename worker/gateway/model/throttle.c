@@ -28,6 +28,7 @@ struct bf_upstream {
     char *name;          /* hashed, so that no key outlasts its group here */
     int64_t answered_at; /* 0 for never */
     char *evidence;      /* of the failure that holds it */
+    bool is_down;        /* it has failed a check or a connection since it last answered */
     int failures;        /* rounds of them since the last good reply */
     int64_t failed_at;   /* when the last round began */
     int64_t hold_until;  /* by trouble */
@@ -95,6 +96,7 @@ static void note_wait(struct bf_ticket *ticket, const char *evidence)
     struct bf_session *session = ticket->port->session;
     if (session->troubled_since == 0)
         session->troubled_since = bf_monotonic_ms();
+    session->saw_outage |= ticket->upstream->is_down;
     if (!bf_same(ticket->waited_for, evidence))
         bf_replace(&ticket->waited_for, evidence);
     bf_session_show_wait(session, evidence);
@@ -225,6 +227,7 @@ void bf_ticket_answered(struct bf_ticket *ticket)
 {
     ticket->upstream->answered_at = bf_monotonic_ms();
     ticket->upstream->failures = 0;
+    ticket->upstream->is_down = false;
     ticket->upstream->gap_ms = ticket->upstream->gap_ms * 7 / 8;
 }
 
@@ -232,6 +235,7 @@ void bf_ticket_served(struct bf_ticket *ticket)
 {
     bf_ticket_answered(ticket);
     ticket->port->session->troubled_since = 0;
+    ticket->port->session->saw_outage = false;
     move(ticket, BF_TICKET_SERVED);
 }
 
@@ -261,7 +265,7 @@ static void stop_impatient(struct bf_throttle *throttle, const struct bf_upstrea
         struct bf_session *session = ticket->port->session;
         int64_t waited = session->troubled_since > 0 ? now - session->troubled_since : 0;
         if (ticket->upstream == upstream && waited >= patience)
-            bf_session_stop(session, BF_FAULT_PROVIDER, "no successful reply for %s: %s",
+            bf_port_give_up(ticket->port, "no successful reply for %s: %s",
                             bf_show_duration((double)waited / 1000).text, evidence);
     }
 }
@@ -290,6 +294,7 @@ void bf_ticket_failed(struct bf_ticket *ticket, enum bf_failure failure, int64_t
                                                  : bf_ticket_patience(ticket);
     if (ticket->failures++ == 0)
         ticket->first_failed_at = now;
+    ticket->upstream->is_down |= failure == BF_FAILED_DOWN;
     bool alone = failure == BF_FAILED_ALONE ||
                  (failure == BF_FAILED_BUSY && ticket->failures > SHARED_RATE_LIMITS &&
                   ticket->upstream->answered_at > ticket->first_failed_at);

@@ -111,3 +111,24 @@ void bf_session_stop(struct bf_session *session, enum bf_fault_kind fault, const
     session->told_stop = false;
     bf_session_changed(session);
 }
+
+/* Code of the agent's that a verifier runs can call the judge, and provoke a rate limit or a broken
+ * stream. So only an outage repeats a box in which the agent has worked. */
+bool bf_port_earns_retry(const struct bf_port *port)
+{
+    const struct bf_session *session = port->session;
+    return port->route.judge_secret == NULL || session->totals.traffic.requests == 0 ||
+           session->saw_outage;
+}
+
+void bf_port_give_up(struct bf_port *port, const char *fmt, ...)
+{
+    va_list args;
+    va_start(args, fmt);
+    BF_FREE char *evidence = bf_vformat(fmt, args);
+    va_end(args);
+    bool retries = bf_port_earns_retry(port);
+    if (!retries)
+        bf_replace(&port->totals->traffic.unserved, evidence);
+    bf_session_stop(port->session, retries ? BF_FAULT_PROVIDER : BF_FAULT_NONE, "%s", evidence);
+}

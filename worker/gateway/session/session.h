@@ -68,6 +68,7 @@ struct bf_session {
     bool tools_served;
     int broken_streams;            /* since the last whole reply */
     int64_t troubled_since;        /* it has had only trouble from its provider since then; or 0 */
+    bool saw_outage;               /* since its last good reply; no request can cause an outage */
     char *stop_detail;             /* once set, no request goes out until routes open again */
     enum bf_fault_kind stop_fault; /* BF_FAULT_NONE for the budget */
     bool holds_replies;
@@ -104,6 +105,10 @@ void bf_session_show_wait(struct bf_session *session, const char *evidence);
 bool bf_port_needs_allowance(const struct bf_port *port);
 /* Stores the totals. */
 void bf_session_save(struct bf_session *session);
+/* Whether trouble on this route may earn the box another attempt. */
+bool bf_port_earns_retry(const struct bf_port *port);
+/* The provider has failed for too long. Has the step ended, with a fault if that earns a retry. */
+void bf_port_give_up(struct bf_port *port, const char *fmt, ...) BF_PRINTF(2);
 /* Stops its model requests, and has the step ended. The first cause stands. */
 void bf_session_stop(struct bf_session *session, enum bf_fault_kind fault, const char *fmt, ...)
     BF_PRINTF(3);
