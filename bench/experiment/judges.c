@@ -52,15 +52,28 @@ void bf_give_stand_ins(struct bf_task *task, const struct bf_settings *settings)
         bf_give_stand_ins(&task->steps[i], settings);
 }
 
-static const char *provider_of_key(const struct bf_settings *settings, const char *key)
+static const struct bf_arm *arm_with_key(const struct bf_manifest *manifest, const char *key)
 {
+    for (size_t i = 0; i < manifest->arm_count; i++)
+        if (manifest->arms[i].model != NULL && bf_same(manifest->arms[i].key_secret, key))
+            return &manifest->arms[i];
+    return NULL;
+}
+
+/* NULL if it is no provider's key. The caller frees it. */
+static char *provider_of_key(const struct bf_manifest *manifest, const char *key)
+{
+    const struct bf_settings *settings = &manifest->settings;
     for (size_t i = 0; i < settings->provider_count; i++)
         if (bf_same(settings->providers[i].key_secret, key))
-            return settings->providers[i].name;
+            return bf_strdup(settings->providers[i].name);
     for (const struct bf_builtin_provider *row = bf_providers; row->name != NULL; row++)
         if (bf_same(row->key_variable, key))
-            return row->name;
-    return NULL;
+            return bf_strdup(row->name);
+    const struct bf_arm *arm = arm_with_key(manifest, key);
+    if (arm != NULL)
+        return bf_strndup(arm->model, strcspn(arm->model, "/"));
+    return bf_same(key, "LOCAL_API_KEY") ? bf_strdup("local") : NULL;
 }
 
 /* Empty if the provider's address is not known. */
@@ -191,20 +204,27 @@ static bool add_judge(const struct bf_config *config, const char *provider, cons
     /* A built-in provider's key still leads there when the user has reused its name. */
     const struct bf_provider *own = bf_provider_own(settings, provider);
     const struct bf_settings *rows = own != NULL && bf_same(own->key_secret, key) ? settings : NULL;
+    const struct bf_builtin_provider *builtin = bf_provider_builtin(provider);
+    /* A server that only --base-url names is where an arm sends the same key. */
+    const struct bf_arm *arm = builtin == NULL ? arm_with_key(&experiment->manifest, key) : NULL;
     if (bf_provider_resolve(rows, provider, NULL, &usual, offered, &err) < 0) {
         bf_record_init(&bf_provider_shape, &usual);
         usual.name = bf_strdup(provider);
         usual.key_secret = bf_strdup(key);
+        usual.upstreams = arm != NULL ? cJSON_Duplicate(arm->upstreams, true) : NULL;
     }
     for (size_t i = 0; i < experiment->draft_count; i++)
         asked |= check_draft(&usual, &experiment->drafts[i], &url);
-    if (url == NULL && usual.upstreams == NULL) {
-        if (asked)
-            bf_problems_fault(config->problems, NULL, 0,
-                              "a verifier calls a judge with the key %s, but the judge's address "
-                              "is not known; set %s, or give --judge-url",
-                              key, bf_provider_builtin(provider)->root_variables[0]);
-        /* It leads nowhere, but keeps the key from a verifier that `regrade` brings. */
+    if (asked && url == NULL && usual.upstreams == NULL) {
+        BF_FREE char *other =
+            builtin != NULL ? bf_format("set %s, or ", builtin->root_variables[0]) : bf_strdup("");
+        bf_problems_fault(config->problems, NULL, 0,
+                          "a verifier calls a judge with the key %s, but the judge's address "
+                          "is not known; %sgive --judge-url",
+                          key, other);
+    }
+    if (url == NULL) {
+        /* Even if it leads nowhere, it keeps the key from a verifier that `regrade` brings. */
         bf_record_copy(&bf_provider_shape, &usual, &judge);
     } else if (bf_provider_resolve(rows, provider, url, &judge, offered, &err) < 0) {
         bf_problems_fault(config->problems, NULL, 0, "the judge's address: %s", err.msg);
@@ -226,7 +246,8 @@ void bf_experiment_read_judges(const struct bf_config *config, struct bf_experim
     const struct bf_settings *settings = &experiment->manifest.settings;
     bool asked = false;
     for (size_t i = 0; i < settings->env.count; i++) {
-        const char *key = settings->env.items[i], *provider = provider_of_key(settings, key);
+        const char *key = settings->env.items[i];
+        BF_FREE char *provider = provider_of_key(&experiment->manifest, key);
         if (provider != NULL && getenv(key) != NULL && *getenv(key) != '\0')
             asked |= add_judge(config, provider, key, experiment);
     }

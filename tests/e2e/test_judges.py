@@ -269,3 +269,21 @@ def test_only_a_judges_outage_gives_the_agent_another_attempt(
         [trial] = boxfleet.run(task, *arm, *judged_by(judge), "--retries", 1, code=1).values()
     assert fields(trial, "outcome", "reason", "attempts") == ("error", "judge", attempts)
     assert len(model.requests) == attempts
+
+
+@pytest.mark.parametrize("provider", ["local", "vllm"])
+def test_the_key_of_a_local_server_never_enters_the_box(boxfleet, provider):
+    name = f"{provider.upper()}_API_KEY"
+    boxfleet.env[name] = KEY
+    verify = f"case $OPENAI_API_KEY in boxfleet-judge-*) {JUDGED};; esac"
+    env = {"env": {"OPENAI_API_KEY": f"${{{name}}}"}}
+    task = make_task(boxfleet.folder / "task", verify=verify, verifier=env)
+    agent = make_harness(boxfleet.folder, "a", ASK_MODEL, api="openai-chat")
+    with Provider(key=KEY) as server:
+        arm = ["--harness", agent, "--model", f"{provider}/m", "--base-url", server.url]
+        [trial] = boxfleet.run(task, *arm, "--env", name).values()
+    assert trial["outcome"] == "pass"
+    assert [request.body["model"] for request in server.requests] == ["m", "strict"]
+    if provider == "local":
+        refused = boxfleet("run", task, "--harness", "nop", "--env", name, "--dry-run", code=2)
+        assert "give --judge-url" in refused.stderr
