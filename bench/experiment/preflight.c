@@ -14,7 +14,7 @@
 
 enum {
     MAX_IMAGES = 3,
-    MAX_SIDECAR_IMAGES = 32,
+    MAX_VERIFIER_IMAGES = 32,
     VERIFY_SECONDS = 120,
     MAX_MEMORY_BYTES = 512 * 1024 * 1024
 };
@@ -73,40 +73,59 @@ static void add_kit_job(const struct bf_task *task, const struct bf_arm *arm,
                      arm->name);
 }
 
-static void add_image_job(const struct bf_task *task, const struct bf_sidecar *sidecar,
-                          const struct bf_settings *settings, struct bf_submission *submission)
+/* Returns the job's tag, or NULL if the image is in `tried` or that is full. */
+static cJSON *add_image_job(const struct bf_task *task, const struct bf_image *image,
+                            const struct bf_image *base, const struct bf_settings *settings,
+                            struct bf_strings *tried, struct bf_submission *submission)
 {
+    BF_FREE char *text = bf_record_print(&bf_image_shape, image);
+    if (tried->count == MAX_VERIFIER_IMAGES || bf_strings_has(tried, text))
+        return NULL;
+    bf_strings_add(tried, text);
     struct bf_template *template = BF_APPEND(submission->templates, submission->template_count);
-    bf_record_copy(&bf_image_shape, &sidecar->image, &template->image);
-    if (sidecar->base_image.config != NULL)
-        bf_record_copy(&bf_image_shape, &sidecar->base_image, &template->base_image);
+    bf_record_copy(&bf_image_shape, image, &template->image);
+    bf_record_copy(&bf_image_shape, base, &template->base_image);
     template->limits = (struct bf_limits){.cpus = 0.1, .memory_bytes = 64 * BF_MIB};
     bf_strings_extend(&template->allow, &settings->allow);
     bf_template_add_logs(template);
-    bf_json_set_text(add_job("a sidecar's image", task, settings->labels, submission), "sidecar",
-                     sidecar->name);
+    cJSON *tag = add_job("a verifier's image", task, settings->labels, submission);
+    bf_json_set_text(tag, "image", "verifier");
+    return tag;
 }
 
-/* The agent's own sidecars need no try, since its box does not start without them. */
+static bool verifier_has_own_image(const struct bf_task *task, const struct bf_task *part)
+{
+    if (!part->separate_verifier || part->verify != NULL)
+        return false;
+    BF_FREE char *agents = bf_record_print(&bf_image_shape, &task->environment.image);
+    BF_FREE char *own = bf_record_print(&bf_image_shape, &part->verifier_environment.image);
+    return !bf_same(agents, own);
+}
+
+/* The agent's own image and sidecars need no try, since its box does not start without them. */
 static void add_image_jobs(const struct bf_task *task, const struct bf_settings *settings,
-                           cJSON *tried, struct bf_submission *submission)
+                           struct bf_strings *tried, struct bf_submission *submission)
 {
     const struct bf_task *part;
     for (size_t i = 0; (part = bf_task_part(task, i)) != NULL; i++) {
+        if (verifier_has_own_image(task, part)) {
+            struct bf_template box;
+            bf_template_for_verifier(part, settings, &box);
+            add_image_job(task, &box.image, &box.base_image, settings, tried, submission);
+            bf_record_free(&bf_template_shape, &box);
+        }
         const struct bf_compose *compose = &part->verifier_environment.compose;
         for (size_t k = 0; k < compose->sidecar_count; k++) {
-            BF_JSON *json = bf_record_json(&bf_image_shape, &compose->sidecars[k].image);
-            BF_FREE char *image = bf_json_print(json);
-            if (bf_json_get(tried, image) != NULL ||
-                cJSON_GetArraySize(tried) == MAX_SIDECAR_IMAGES)
-                continue;
-            bf_json_set_flag(tried, image, true);
-            add_image_job(task, &compose->sidecars[k], settings, submission);
+            const struct bf_sidecar *sidecar = &compose->sidecars[k];
+            cJSON *tag = add_image_job(task, &sidecar->image, &sidecar->base_image, settings, tried,
+                                       submission);
+            if (tag != NULL)
+                bf_json_set_text(tag, "sidecar", sidecar->name);
         }
     }
 }
 
-bool bf_preflight_tries_sidecars(const struct bf_manifest *manifest)
+bool bf_preflight_tries_images(const struct bf_manifest *manifest)
 {
     bool pays = false;
     for (size_t i = 0; i < manifest->arm_count; i++)
@@ -114,7 +133,8 @@ bool bf_preflight_tries_sidecars(const struct bf_manifest *manifest)
     const struct bf_task *part;
     for (size_t i = 0; pays && i < manifest->task_count; i++)
         for (size_t k = 0; (part = bf_task_part(&manifest->tasks[i], k)) != NULL; k++)
-            if (part->verifier_environment.compose.sidecar_count > 0)
+            if (part->verifier_environment.compose.sidecar_count > 0 ||
+                verifier_has_own_image(&manifest->tasks[i], part))
                 return true;
     return false;
 }
@@ -141,13 +161,14 @@ void bf_preflight_plan(const struct bf_manifest *manifest, struct bf_submission 
                 add_kit_job(task, &manifest->arms[arm], &manifest->settings, submission);
     }
     BF_FREE bool *tried = bf_calloc(manifest->task_count, sizeof *tried);
-    BF_JSON *of_sidecars = bf_preflight_tries_sidecars(manifest) ? cJSON_CreateObject() : NULL;
+    bool tries_images = bf_preflight_tries_images(manifest);
+    BF_STRINGS of_verifiers = {0};
     for (size_t i = 0; i < count; i++) {
         const struct bf_task *task = &manifest->tasks[slots[i].task];
         if (task->verify != NULL && !tried[slots[i].task])
             add_verify_job(task, &manifest->settings, submission);
-        if (of_sidecars != NULL && !tried[slots[i].task])
-            add_image_jobs(task, &manifest->settings, of_sidecars, submission);
+        if (tries_images && !tried[slots[i].task])
+            add_image_jobs(task, &manifest->settings, &of_verifiers, submission);
         tried[slots[i].task] = true;
     }
 }
@@ -225,6 +246,13 @@ int bf_preflight_judge(const struct bf_submission *submission, const struct bf_j
                        "was started",
                        bf_json_text(job->tag, "task"), sidecar,
                        result->fault.evidence != NULL ? result->fault.evidence : "");
+    if (bf_json_text(job->tag, "image") != NULL && result->fault.kind == BF_FAULT_IMAGE)
+        return bf_fail(
+            err, BF_EINPUT,
+            "cannot get the image for the verifier of %s: %s. Fix the image, or skip the "
+            "task with --exclude-task. No trial was started",
+            bf_json_text(job->tag, "task"),
+            result->fault.evidence != NULL ? result->fault.evidence : "");
     const struct bf_step_result *step = bf_result_step(result, bf_preflight_step(job, result));
     if (result->fault.kind != BF_FAULT_NONE || step == NULL)
         return 0;

@@ -1,6 +1,6 @@
 /* The jobs that come before a run, so that no arm spends where it could not succeed. They try each
  * kit on the run's first images, --verify on each untouched project, and the images of
- * verifiers' sidecars. */
+ * separate verifiers and their sidecars. */
 #pragma once
 
 #include "bench/run/manifest.h"
@@ -13,9 +13,9 @@ void bf_preflight_plan(const struct bf_manifest *manifest, struct bf_submission 
 const char *bf_preflight_step(const struct bf_job *job, const struct bf_result *result);
 /* Whether the arm has a kit's probe, or files, to try. */
 bool bf_preflight_tries(const struct bf_arm *arm);
-/* Whether an arm would pay for work that only a verifier with sidecars can judge. */
-bool bf_preflight_tries_sidecars(const struct bf_manifest *manifest);
-/* Fails, with BF_EINPUT, only if that step ran and ended badly, or a sidecar's image cannot be had.
- * Logs what is merely doubtful. */
+/* Whether an arm would pay for work that only a verifier with images of its own can judge. */
+bool bf_preflight_tries_images(const struct bf_manifest *manifest);
+/* Fails, with BF_EINPUT, only if that step ran and ended badly, or a verifier's image cannot be
+ * had. Logs what is merely doubtful. */
 int bf_preflight_judge(const struct bf_submission *submission, const struct bf_job *job,
                        const struct bf_result *result, struct bf_err *err);

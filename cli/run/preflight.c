@@ -166,11 +166,11 @@ int bf_try_models(struct bf_client *client, const struct bf_manifest *manifest, 
 int bf_preflight(struct bf_client *client, struct bf_manifest *manifest, bool hurried,
                  struct bf_err *err)
 {
-    bool tries_sidecars = bf_preflight_tries_sidecars(manifest);
-    if (!has_probe(manifest) && !bf_manifest_has_project(manifest) && !tries_sidecars)
+    bool tries_images = bf_preflight_tries_images(manifest);
+    if (!has_probe(manifest) && !bf_manifest_has_project(manifest) && !tries_images)
         return 0;
-    if (tries_sidecars)
-        bf_log(BF_INFO, "Fetching the images of the verifiers' sidecars");
+    if (tries_images)
+        bf_log(BF_INFO, "Pulling or building the verifiers' images");
     if (has_probe(manifest))
         bf_log(BF_INFO,
                "Trying the kits on the first images, which may have to be fetched or built");

@@ -6,7 +6,8 @@ from contextlib import closing
 
 import pytest
 from support.common import wait_until
-from support.tasks import SOLVE, make_harness, make_task
+from support.provider import Provider
+from support.tasks import ASK_MODEL, SOLVE, make_harness, make_task
 
 
 def group_kinds(boxfleet):
@@ -33,6 +34,18 @@ def test_a_fault_of_the_task_is_left_for_the_run_to_report(boxfleet):
     harness = make_harness(boxfleet.folder, "good", SOLVE, probe="true")
     [trial] = boxfleet.run(task, "--harness", harness, code=1).values()
     assert trial["outcome"] == "error"
+
+
+def test_a_verifiers_image_that_cannot_be_built_is_found_before_any_agent_runs(boxfleet):
+    task = make_task(boxfleet.folder / "task", separate=True)
+    with (task / "tests/Dockerfile").open("a") as dockerfile:
+        dockerfile.write("RUN exit 7\n")
+    agent = make_harness(boxfleet.folder, "a", f"{ASK_MODEL}; {SOLVE}", api="openai-chat")
+    with Provider() as model:
+        arm = ["--harness", agent, "--model", "local/m", "--base-url", model.url]
+        said = boxfleet("run", task, *arm, code=2).stderr
+    assert "cannot get the image for the verifier of task" in said
+    assert model.requests == [] and group_kinds(boxfleet) == []
 
 
 @pytest.mark.slow
