@@ -52,12 +52,13 @@ def test_each_setting_reaches_its_own_arm_alone(boxfleet):
 
 
 def test_an_arms_files_are_never_its_work(boxfleet, debian_image):
-    """Not in the patch, the agent's own commit, or the verifier's sight."""
+    """Not in the patch, the agent's own commits, even forced ones, or the verifier's sight."""
     repository = "git init -q && echo theirs > AGENTS.md && git add . && git commit -qm start"
     identity = "git config --global user.name a && git config --global user.email a@example.invalid"
     verify = """
         [ "$(cat AGENTS.md)" = theirs -a ! -e .claude -a -z "$(git status --porcelain)" ] &&
-        [ "$(git show --name-only --format= HEAD)" = answer ] && grep -qx done answer &&
+        [ "$(git log --name-only --format=%s | xargs)" = "forced work answer start AGENTS.md" ] &&
+        grep -qx done answer &&
         [ "$(git -C lib log --format= --name-only)" = AGENTS.md -a ! -e lib/CLAUDE.md ] &&
         ! grep .md .git/info/exclude lib/.git/info/exclude
         echo $((! $?)) > /logs/verifier/reward.txt
@@ -72,7 +73,10 @@ def test_an_arms_files_are_never_its_work(boxfleet, debian_image):
     )
     work = f"grep -q mine AGENTS.md && grep -q mine '.claude/a b/x.md' && {SOLVE}"
     work += "; echo more >> AGENTS.md; git add -A; git commit -qam work"
-    work += "; cd lib; git add -A; git commit -qam work"
+    work += "; git show --name-only HEAD | grep -F .md && rm answer"
+    work += "; git update-index --no-skip-worktree AGENTS.md"
+    work += "; git add -f AGENTS.md .claude; git commit -qm forced"
+    work += "; cd lib; git add -Af; git commit -qam work"
     make_harness(boxfleet.folder, "h", work)
     write_files(boxfleet.folder, {"notes.md": "mine\n"})
     files = {".claude/a b/x.md": "notes.md", "AGENTS.md": "notes.md", "lib/CLAUDE.md": "notes.md"}
