@@ -215,6 +215,17 @@ static double smooth(double old, double seen, double seconds, double window)
     return old + (1 - exp(-seconds / window)) * (seen - old);
 }
 
+static bool limits_pass_budget(const struct bf_admission *admission)
+{
+    double cpus = 0, bytes = 0;
+    const struct bf_claim *claim = NULL;
+    DL_FOREACH(admission->claims, claim) {
+        cpus += claim->cpus;
+        bytes += (double)claim->memory_bytes;
+    }
+    return cpus > admission->budget.cpus || bytes > (double)admission->budget.memory_bytes;
+}
+
 void bf_admission_see_host(struct bf_admission *admission, struct bf_host_load load)
 {
     double seconds = (double)(load.now - admission->load.now) / 1000;
@@ -224,6 +235,12 @@ void bf_admission_see_host(struct bf_admission *admission, struct bf_host_load l
         admission->box_cpu_seconds = 0;
     }
     admission->load = load;
+    admission->overbooked = limits_pass_budget(admission);
+}
+
+bool bf_admission_is_overbooked(const struct bf_admission *admission)
+{
+    return admission->overbooked;
 }
 
 static void see_demand(struct bf_claim *claim, struct bf_box_load load, double used, double seconds)

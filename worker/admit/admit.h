@@ -98,6 +98,9 @@ void bf_admission_remove(struct bf_admission *admission, struct bf_claim *claim,
                          enum bf_claim_end end, double wait_seconds);
 
 void bf_admission_see_host(struct bf_admission *admission, struct bf_host_load load);
+/* Whether the boxes' limits passed the budget when the host was last seen. Unless they do, no box
+ * waits for a turn, whatever the others use. */
+bool bf_admission_is_overbooked(const struct bf_admission *admission);
 struct bf_box_load {
     int64_t now;
     double cpu_seconds;  /* in all */

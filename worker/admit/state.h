@@ -36,6 +36,7 @@ struct bf_admission {
     int64_t lessons;          /* how many boxes it has learned from */
     double box_cpu_seconds;   /* used by boxes since the host was last seen */
     double box_cpus;          /* their rate, smoothed as the host's idle CPUs are */
+    bool overbooked;          /* when the host was last seen */
     int64_t share_changed_in;
     int64_t step;
     int64_t evicted_at;

@@ -185,7 +185,8 @@ struct bf_attempt_event {
 struct bf_host_signs {
     int64_t oom_kill_at;   /* when the kernel last killed any process for memory */
     int64_t short_at;      /* when memory last was nearly gone */
-    int64_t full_at;       /* when a disk last was */
+    int64_t crowded_at;    /* when its CPUs last were all busy */
+    int64_t full_at;       /* when a disk last was full */
     int64_t woke_at;       /* when this process last went on after standing still for long */
     int64_t free_bytes;    /* on the fuller of the state folder's disk and the engine's */
     int64_t written_bytes; /* every fall of the free space on those, added up */

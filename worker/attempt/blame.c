@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <signal.h>
+#include <sys/param.h>
 
 enum {
     EXIT_KILLED = 128 + SIGKILL,
@@ -15,6 +16,7 @@ enum {
     JUST_WOKEN_MS = 1000, /* a step whose end is heard of so soon after a stall ended during it */
     BUSY_READ_MS = 1000,
     STILL_READ_MS = 15000,
+    ASLEEP_READ_MS = 3000, /* for a box that has its turn, and may wake at any time */
     FIRST_LOOK_MS = 2000,
     LOOK_AGAIN_MS = 250,
     ENGINE_PATIENCE_MS = 20000,
@@ -30,12 +32,27 @@ static bool is_recent(const struct bf_attempt *attempt, int64_t time)
     return time > attempt->now - RECENT_MS;
 }
 
-/* The longer that a box has been still, the less often it is read. */
+/* Whether a box that wakes could be slowed, or could change whose turn it is. */
+static bool host_is_contended(const struct bf_attempt *attempt, int64_t now)
+{
+    return bf_admission_is_overbooked(attempt->admission) ||
+           MAX(attempt->host->crowded_at, attempt->host->short_at) > now - RECENT_MS;
+}
+
+/* The longer that a box has been still, the less often it is read. Its counters are totals, so a
+ * late reading loses nothing. But one that has its turn on a contended host is always read. */
 bool bf_attempt_wants_reading(const struct bf_attempt *attempt, int64_t now)
 {
-    int64_t pause = BUSY_READ_MS + (attempt->use.read_at - attempt->use.active_at) / 2;
-    return attempt->claim.growth > 0 || attempt->claim.activity == BF_ACTS ||
-           now >= attempt->use.read_at + (pause < STILL_READ_MS ? pause : STILL_READ_MS);
+    const struct bf_use_watch *use = &attempt->use;
+    const struct bf_claim *claim = &attempt->claim;
+    if (claim->growth > 0)
+        return true;
+    if (claim->activity != BF_ACTS)
+        return now >= use->read_at +
+                          MIN(BUSY_READ_MS + (use->read_at - use->active_at) / 2, STILL_READ_MS);
+    int64_t still_ms = use->read_at - MAX(use->active_at, claim->activity_since);
+    return host_is_contended(attempt, now) ||
+           now >= use->read_at + MIN(still_ms / 4, ASLEEP_READ_MS);
 }
 
 static void take_counters(struct bf_use_watch *use, const struct bf_attempt_event *event)

@@ -13,6 +13,7 @@
 enum { STALL_MS = 6000 };
 #define SHORT_BYTES (128 * BF_MIB)
 #define FULL_BYTES BF_MIB
+#define CROWDED_IDLE_CPUS 0.5
 
 void bf_machine_open(struct bf_machine *machine, const struct bf_worker_host *host)
 {
@@ -121,6 +122,8 @@ void bf_machine_read(struct bf_machine *machine, const struct bf_worker_host *ho
         double idle_cpus =
             (double)(idle - machine->idle_ticks) / (double)sysconf(_SC_CLK_TCK) / seconds;
         double stalled = (double)(stall - machine->stall_microseconds) / 1e6 / seconds;
+        if (idle_cpus < CROWDED_IDLE_CPUS)
+            machine->signs.crowded_at = now;
         load->idle_cpus += weight * (idle_cpus - load->idle_cpus);
         load->memory_stall += weight * (stalled - load->memory_stall);
     }
