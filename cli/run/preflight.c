@@ -113,7 +113,8 @@ static int judge_tries(struct bf_client *client, const struct bf_submission *sub
         refused |= read_result(client, &submission->jobs[i], &result) &&
                    bf_try_was_refused(submission, &submission->jobs[i], &result);
     }
-    return refused ? bf_fail(err, BF_EINPUT, "no trial was started; --no-try starts without trying")
+    return refused ? bf_fail(err, BF_EINPUT,
+                             "no trial was started; --no-try skips the preflight requests")
                    : 0;
 }
 
@@ -128,7 +129,7 @@ static int run_jobs(struct bf_client *client, const struct bf_submission *submis
         bool finished = await_group(client, submission->group, hurried);
         status = ending_signal == 0 ? judge(client, submission, err) : 0;
         if (!finished && ending_signal == 0 && status == 0)
-            bf_log(BF_INFO, "Not waiting longer for that; the run starts without its answer");
+            bf_log(BF_INFO, "The preflight check has not finished, so the run starts without it");
     }
     bf_jobs_remove(client, submission->group);
     obey_signals(before);
@@ -152,9 +153,9 @@ int bf_try_models(struct bf_client *client, const struct bf_manifest *manifest, 
     bf_jobs_begin(&submission, "try");
     int status = bf_tries_plan(manifest, &submission, err);
     if (status == 0 && submission.job_count > 0 && !has_host(client)) {
-        bf_log(BF_INFO, "No host is up, so the models are not tried before the run");
+        bf_log(BF_INFO, "No host is up, so the run starts without preflight requests");
     } else if (status == 0 && submission.job_count > 0) {
-        bf_log(BF_INFO, "Trying the model%s with %zu tiny request%s",
+        bf_log(BF_INFO, "Checking the model%s with %zu preflight request%s",
                bf_plural(submission.job_count), submission.job_count,
                bf_plural(submission.job_count));
         status = run_jobs(client, &submission, true, judge_tries, err);
@@ -172,10 +173,9 @@ int bf_preflight(struct bf_client *client, struct bf_manifest *manifest, bool hu
     if (tries_images)
         bf_log(BF_INFO, "Pulling or building the verifiers' images");
     if (has_probe(manifest))
-        bf_log(BF_INFO,
-               "Trying the kits on the first images, which may have to be fetched or built");
+        bf_log(BF_INFO, "Checking the kits on the first images, which may need a pull or a build");
     if (bf_manifest_has_project(manifest))
-        bf_log(BF_INFO, "Trying --verify on the untouched project");
+        bf_log(BF_INFO, "Running --verify on the unchanged project");
     struct bf_submission submission = {0};
     struct bf_err left_to_the_run;
     int status = 0;

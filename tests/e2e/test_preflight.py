@@ -54,7 +54,7 @@ def test_a_probe_that_hangs_does_not_hold_up_a_detached_run(boxfleet):
     harness = make_harness(boxfleet.folder, "slow", SOLVE, probe="sleep 100")
     said = boxfleet("run", task, "--harness", harness, "--detach", "--name", "r").stderr
     boxfleet("cancel", "r")
-    assert "Not waiting longer" in said and "run" in group_kinds(boxfleet)
+    assert "the run starts without it" in said and "run" in group_kinds(boxfleet)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
