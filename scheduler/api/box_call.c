@@ -79,8 +79,9 @@ static void fail_with(struct bf_box_call *call, int status, const char *code, co
 
 static void fail_as_cut(void *call)
 {
-    fail_with(call, 503, "unavailable",
-              "the way to the box was cut; send the request again, with the same Idempotency-Key");
+    fail_with(
+        call, 503, "unavailable",
+        "the connection to the box was lost; retry the request with the same Idempotency-Key");
 }
 
 static void take_error(struct bf_box_call *call, const struct bf_frame *frame)

@@ -250,7 +250,7 @@ static int read_body(const struct bf_request *request, struct exec_body *body, s
     if (body->command.count == 0)
         return bf_fail(err, BF_EINPUT, "command must be a list of words, such as [\"ls\", \"-l\"]");
     if (body->timeout_seconds < 0 || body->timeout_seconds > 1e9)
-        return bf_fail(err, BF_EINPUT, "timeout_seconds must be from 0, for none, to 1e9");
+        return bf_fail(err, BF_EINPUT, "timeout_seconds must be from 0 to 1e9; 0 means no timeout");
     return 0;
 }
 

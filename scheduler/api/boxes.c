@@ -43,7 +43,7 @@ static void await_box(void *context, const struct bf_err *err)
     const char *id = creating->submission.group;
     if (err != NULL && err->code == BF_ECONFLICT) {
         bf_answer_refusal(creating->request, 409, "key_reused",
-                          "that key was used for another box");
+                          "that Idempotency-Key was already used for another box");
     } else if (err != NULL) {
         bf_answer_error(creating->request, err);
     } else if (bf_api_refuse_if_closed(api, creating->request)) {

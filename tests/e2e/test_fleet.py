@@ -165,7 +165,9 @@ def check_streams_and_pins_over_tls(site, image):
     box = python(f"fleet.box({image!r}).id").stdout.strip()
     assert site("exec", box, "--", "echo", "over TLS").stdout == "over TLS\n"
     assert python(f"fleet.attach({box!r}).delete()").returncode == 0
-    assert "not the one that the token names" in python("fleet.hosts()", **other_pin).stderr
+    assert (
+        "does not match the one that the token pins" in python("fleet.hosts()", **other_pin).stderr
+    )
     assert "does not match the one that the token pins" in site("ls", env=other_pin, code=3).stderr
 
 

@@ -28,7 +28,7 @@ struct upload {
 
 static int client_gone(struct bf_err *err)
 {
-    return bf_fail(err, BF_EUNREACHABLE, "the client's stream was cut");
+    return bf_fail(err, BF_EUNREACHABLE, "the client's stream was interrupted");
 }
 
 int bf_stream_send_output(int client, const void *bytes, size_t length, struct bf_err *err)
@@ -124,7 +124,8 @@ static int put_member(struct bf_box_files *files, struct archive *tar, struct ar
     la_ssize_t got;
     while ((got = archive_read_data(tar, bytes, sizeof bytes)) > 0)
         bf_box_write(files, bytes, (size_t)got);
-    return got < 0 ? bf_fail(err, BF_ELIMIT, "the tar breaks off") : bf_box_close(files, err);
+    return got < 0 ? bf_fail(err, BF_ELIMIT, "the tar archive is truncated")
+                   : bf_box_close(files, err);
 }
 
 static void free_archive(struct archive **archive)
@@ -147,7 +148,8 @@ static int put_folder(struct bf_file_task *task, struct bf_err *err)
             return -1;
     if (status != ARCHIVE_EOF)
         return upload.cut ? client_gone(err)
-                          : bf_fail(err, BF_ELIMIT, "that is not a whole, plain tar");
+                          : bf_fail(err, BF_ELIMIT,
+                                    "the upload is not a complete, uncompressed tar archive");
     return 0;
 }
 

@@ -67,7 +67,7 @@ class Remote:
         if "://" not in url and loopback and not self._pin:
             self._url = self._url.copy_with(scheme="http")
         if self._url.scheme != "https" and not loopback:
-            raise BadRequest(f"{url} would send the token in the clear; use https://")
+            raise BadRequest(f"{url} would send the token unencrypted; use https://")
         self.url = str(self._url)
         self._proxy = None if loopback else proxy_for(self._url.host)
         self.description = self.url + (f" through {self._proxy.url}" if self._proxy else "")

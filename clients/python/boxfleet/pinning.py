@@ -15,7 +15,7 @@ def pinned_context(url: httpx.URL, pin: str, proxy: httpx.Proxy | None) -> ssl.S
     """Trusts only the server's own certificate, once its key is seen to be the token's. Blocks."""
     certificate = _fetch_certificate(url, proxy)
     if hashlib.sha256(_public_key(certificate)).hexdigest() != pin:
-        raise Denied(f"the certificate of {url} is not the one that the token names")
+        raise Denied(f"the certificate of {url} does not match the one that the token pins")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN

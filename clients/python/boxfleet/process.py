@@ -65,7 +65,9 @@ class AsyncProcess:
 
     async def _attach(self, _: object) -> None:
         if self._has_answered and self._request["terminal"]:
-            raise errors.BoxfleetError("the terminal's connection was cut, which ended its command")
+            raise errors.BoxfleetError(
+                "the terminal's connection was lost, which ended its command"
+            )
         async with open_stream(self._link, self._box, self._request) as stream:
             self._takes_input = False
             sender = asyncio.create_task(self._send_all(stream))
@@ -107,7 +109,7 @@ class AsyncProcess:
     async def write(self, data: str | bytes) -> None:
         """Adds to its stdin, without waiting for the command to read it."""
         if self._input_closed:
-            raise errors.BadRequest("its stdin has been closed")
+            raise errors.BadRequest("the process's stdin has been closed")
         self._input += data.encode() if isinstance(data, str) else data
         self._note_change()
 

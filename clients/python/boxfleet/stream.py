@@ -40,13 +40,17 @@ class Stream:
         try:
             return await self._connection.read(most)
         except _BROKEN as failure:
-            raise errors.Unreachable(f"the way to the box was cut: {failure!r}") from failure
+            raise errors.Unreachable(
+                f"the connection to the box was lost: {failure!r}"
+            ) from failure
 
     async def write(self, data: bytes) -> None:
         try:
             await self._connection.write(data)
         except _BROKEN as failure:
-            raise errors.Unreachable(f"the way to the box was cut: {failure!r}") from failure
+            raise errors.Unreachable(
+                f"the connection to the box was lost: {failure!r}"
+            ) from failure
 
     def write_eof(self) -> None:
         with contextlib.suppress(OSError):
@@ -56,7 +60,7 @@ class Stream:
         data = bytearray()
         while len(data) < count:
             if not (piece := await self.read(count - len(data))):
-                raise errors.Unreachable("the way to the box was cut")
+                raise errors.Unreachable("the connection to the box was lost")
             data += piece
         return bytes(data)
 

@@ -235,8 +235,9 @@ int bf_docker_load_image(struct bf_engine *engine, const struct bf_image_source 
     BF_STRINGS digests = {0};
     bf_strings_from_json(&digests, bf_json_get(bf_json_get(config, "rootfs"), "diff_ids"));
     if (digests.count != image->layers.count)
-        return bf_fail(err, BF_EINPUT, "the image's configuration names %zu layers, but %zu came",
-                       digests.count, image->layers.count);
+        return bf_fail(err, BF_EINPUT,
+                       "the image's configuration names %zu layers, but %zu arrived", digests.count,
+                       image->layers.count);
     size_t held = 0;
     if (held_layers(engine, &digests, &held, err) < 0)
         return -1;

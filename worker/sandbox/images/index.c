@@ -312,7 +312,8 @@ int bf_images_add(const char *store, const char *name, const char *config,
     if (parse_config(config, &facts, err) < 0 || lock_index(store, &index, err) < 0)
         return -1;
     if (facts.layers.count != files->count)
-        return bf_fail(err, BF_EINPUT, "the image's configuration names %zu layers, but %zu came",
+        return bf_fail(err, BF_EINPUT,
+                       "the image's configuration names %zu layers, but %zu arrived",
                        facts.layers.count, files->count);
     BF_FREE char *path = bf_images_file(store, facts.id);
     int64_t bytes = measure_files(store, files, err);
