@@ -1436,6 +1436,7 @@ components:
         target: {type: [string, "null"]}
     Verdict:
       type: object
+      description: In a task of several steps, it is about the step that was verified.
       required: [outcome, reward, failed_tests]
       properties:
         outcome: {enum: [pass, fail]}
@@ -1444,6 +1445,17 @@ components:
         failed_tests: {type: array, items: {type: string}}
         reason: {type: [string, "null"]}
         detail: {type: [string, "null"]}
+        step: {type: [string, "null"], description: The name of that step.}
+        next_instruction: {type: [string, "null"], description: It is null when the task is over.}
+        overall:
+          type: [object, "null"]
+          description: The result of the whole task. It is null while another step follows.
+          properties:
+            outcome: {enum: [pass, fail]}
+            reward: {type: number}
+            rewards: {type: object}
+            reason: {type: [string, "null"]}
+            detail: {type: [string, "null"]}
     Snapshot:
       type: object
       required: [id, owner, expires_at]
@@ -1468,6 +1480,9 @@ components:
           description: >-
             As `boxfleet prepare-task` prints it. Only ttl_seconds, labels, priority and secrets go
             with it.
+        progress:
+          type: object
+          description: A snapshot sets this, to say how far its box had come in the task.
         image:
           anyOf: [{type: string, minLength: 1}, {$ref: "#/components/schemas/Image"}]
         cpus: {type: [number, "null"], exclusiveMinimum: 0, default: 1}
@@ -1636,6 +1651,9 @@ components:
         base_image:
           $ref: "#/components/schemas/Image"
           description: "optional: an image to fetch first, because the build of `image` starts from it"
+        origin_image:
+          $ref: "#/components/schemas/Image"
+          description: "optional: changes are compared with this image's files, and `base_image` is its base"
         limits: {$ref: "#/components/schemas/Limits"}
         user:
           type: [string, "null"]
@@ -1958,7 +1976,7 @@ components:
             input
         on_request:
           type: [boolean, "null"]
-          description: "a live box is ready before this step, and runs the remaining steps when a client asks"
+          description: "a live box waits before this step; a client's request runs the steps up to the next such step"
         distrusted:
           type: [boolean, "null"]
           description: >-
@@ -2208,7 +2226,7 @@ components:
       properties:
         kind:
           enum: [attach, log, exec, put, get, patch, journal, pause, resume, ready, recording, list,
-                 remove, port, snapshot, play, null]
+                 remove, port, snapshot, play, progress, null]
         port: {type: [integer, "null"]}
         step: {type: [string, "null"]}
         command: {type: [array, "null"], items: {type: string}}

@@ -6,8 +6,8 @@
 #include <errno.h>
 
 const char *const bf_stream_kind_names[] = {
-    "attach", "log",       "exec", "put",    "get",  "patch",    "journal", "pause", "resume",
-    "ready",  "recording", "list", "remove", "port", "snapshot", "play",    NULL};
+    "attach", "log",       "exec", "put",    "get",  "patch",    "journal", "pause",    "resume",
+    "ready",  "recording", "list", "remove", "port", "snapshot", "play",    "progress", NULL};
 const char *const bf_stream_error_names[] = {"failed",    "bad_request", "no_file", "no_program",
                                              "is_folder", "too_large",   "paused",  "key_reused",
                                              "ended",     NULL};

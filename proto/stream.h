@@ -36,9 +36,15 @@ enum bf_stream_kind {
     BF_STREAM_LIST, /* STDOUT is a line of JSON for `path`; with `archive`, for each entry in it */
     BF_STREAM_REMOVE, /* `path`; only with `archive` may that be a folder */
     BF_STREAM_PORT, /* END once `port` has answered; then plain bytes pass both ways, not frames */
-    /* These two send their blobs to the scheduler first. */
+    /* These three send their blobs to the scheduler first. */
     BF_STREAM_SNAPSHOT, /* STDOUT is a bf_image of the box's files, with `path` as in its image */
-    BF_STREAM_PLAY,     /* plays the steps `on_request`, once for a `key`; STDOUT is a bf_result */
+    /* Plays the steps `on_request`, once for a `key`. STDOUT is a bf_result, with the keys that it
+     * was played for as "requests". */
+    BF_STREAM_PLAY,
+    /* STDOUT is the same, and nothing is played. With `archive` it also has "touched_paths": a blob
+     * of the paths that have changed since the `watch` step, for the `watch` step of another box.
+     */
+    BF_STREAM_PROGRESS,
 };
 
 /* Member names are the JSON keys; `kind` is the enum's last word, in lower case. */

@@ -164,6 +164,7 @@ const struct bf_shape bf_sidecar_shape = BF_SHAPE(bf_sidecar, service_fields);
 static const struct bf_field template_fields[] = {
     BF_FIELD_OF(bf_template, image, BF_RECORD, &bf_image_shape),
     BF_FIELD_OF(bf_template, base_image, BF_RECORD, &bf_image_shape),
+    BF_FIELD_OF(bf_template, origin_image, BF_RECORD, &bf_image_shape),
     BF_FIELD_OF(bf_template, limits, BF_RECORD, &bf_limits_shape),
     BF_FIELD(bf_template, user, BF_TEXT),
     BF_FIELD(bf_template, dir, BF_TEXT),
@@ -201,6 +202,7 @@ void bf_template_blobs(const struct bf_template *template, struct bf_strings *bl
 {
     bf_image_blobs(&template->image, blobs);
     bf_image_blobs(&template->base_image, blobs);
+    bf_image_blobs(&template->origin_image, blobs);
     for (size_t i = 0; i < template->service_count; i++) {
         bf_image_blobs(&template->services[i].image, blobs);
         bf_image_blobs(&template->services[i].base_image, blobs);
@@ -236,12 +238,12 @@ int64_t bf_template_find_step(const struct bf_template *template, const char *na
     return -1;
 }
 
-size_t bf_template_first_on_request(const struct bf_template *template)
+size_t bf_template_on_request(const struct bf_template *template, size_t earlier)
 {
-    size_t index = 0;
-    while (index < template->step_count && !template->steps[index].on_request)
-        index++;
-    return index;
+    for (size_t i = 0; i < template->step_count; i++)
+        if (template->steps[i].on_request && earlier-- == 0)
+            return i;
+    return template->step_count;
 }
 
 int64_t bf_template_find_service(const struct bf_template *template, const char *name)

@@ -106,9 +106,9 @@ struct bf_step {
     bool required;                 /* unless it exits 0, the job ends here, not complete */
     struct bf_prerequisite *needs; /* unless all hold, the job ends before this step, complete */
     size_t need_count;
-    /* A live box is ready when it comes to this step. Its clients then have the user, variables,
-     * routes and network of the step before. It plays the rest each time that one asks, or only
-     * once if a step has a guard. */
+    /* A live box waits before this step. Its clients then have the user, variables, routes and
+     * network of the step before. A request plays the steps up to the next such step. If there is
+     * only one, and no step has a guard, each further request plays them again. */
     bool on_request;
     /* A plain run, put or collect may work in this sidecar, with its user, folder and variables.
      * "main" means the same as NULL. */
@@ -168,7 +168,9 @@ struct bf_step {
 
     /* put: unpack `blob`; or `input`, an output of the `after` job or else of an earlier step, and
      * do nothing if it is absent; or write `files`. With none of them it only makes the folder.
-     * An input other than changes is given to `user`, unless root; `blob` can stand in for it. */
+     * An input other than changes is given to `user`, unless root; `blob` can stand in for it.
+     * With `watch`, `blob` lists paths that count as changed already (BF_STREAM_PROGRESS), and
+     * `against` is the default for all patches. */
     char *blob;
     char *input;
     /* The secrets to put back into a `blob` that stands in (blanked.h). */
@@ -236,6 +238,8 @@ struct bf_sidecar {
 struct bf_template {
     struct bf_image image;
     struct bf_image base_image; /* optional: had first, when building `image` starts from it */
+    /* Optional: changes are compared with this image's files, and `base_image` is its base. */
+    struct bf_image origin_image;
     struct bf_limits limits;
     char *
         user; /* NULL for the image's. A uid[:gid] gets a passwd entry and a HOME if it lacks one */
@@ -281,8 +285,8 @@ bool bf_template_needs_open_network(const struct bf_template *template);
 bool bf_template_uses_network(const struct bf_template *template);
 /* The index of the step of that name or, with NULL, of the first `attach` step; -1 if none. */
 int64_t bf_template_find_step(const struct bf_template *template, const char *name);
-/* The index of the first step that is `on_request`, or else the number of steps. */
-size_t bf_template_first_on_request(const struct bf_template *template);
+/* The index of the `on_request` step that has so many before it, or else the number of steps. */
+size_t bf_template_on_request(const struct bf_template *template, size_t earlier);
 /* The index of the sidecar of that name; -1 if none, as for NULL. */
 int64_t bf_template_find_service(const struct bf_template *template, const char *name);
 /* What a host must have for it: the memory of all its containers, and the CPUs of the largest,

@@ -55,7 +55,7 @@ static int check_run(const struct bf_step *step, struct bf_err *err)
     if (step->guard && (step->path == NULL || step->only.count > BF_MAX_GUARDED_FILES))
         return bf_fail(err, BF_EINPUT, "guard needs a path, and takes up to %d names in only",
                        BF_MAX_GUARDED_FILES);
-    return check_times(step, err);
+    return check_blob(step->blob, err) < 0 ? -1 : check_times(step, err);
 }
 
 int bf_step_check(const struct bf_step *step, struct bf_err *err)
@@ -342,7 +342,8 @@ static int check_box(const struct bf_template *template, struct bf_err *err)
         check_aliases_and_volumes(&template->aliases, template->volumes, template->volume_count,
                                   err) < 0)
         return -1;
-    if (check_image(&template->base_image, err) < 0)
+    if (check_image(&template->base_image, err) < 0 ||
+        check_image(&template->origin_image, err) < 0)
         return bf_wrap(err, "image");
     if (template->limits.gpus < 0 || template->limits.gpus > BF_MAX_GPUS)
         return bf_fail(err, BF_EINPUT, "limits: a box has 0 to %d GPUs", BF_MAX_GPUS);

@@ -12,8 +12,9 @@
 enum { DEFAULT_TTL_SECONDS = 600, MAX_TTL_SECONDS = 7 * 24 * 3600 };
 
 struct box_body {
-    cJSON *image; /* a name, or a bf_image */
-    cJSON *task;  /* a manifest; with it, an image is a snapshot's */
+    cJSON *image;    /* a name, or a bf_image */
+    cJSON *task;     /* a manifest; with it, an image is a snapshot's */
+    cJSON *progress; /* of that snapshot, in the task */
     double cpus;
     double memory_bytes;
     int64_t disk_bytes;
@@ -37,6 +38,7 @@ struct box_body {
 static const struct bf_field request_fields[] = {
     BF_FIELD(box_body, image, BF_ANY),
     BF_FIELD(box_body, task, BF_ANY),
+    BF_FIELD(box_body, progress, BF_ANY),
     BF_FIELD(box_body, cpus, BF_MAYBE),
     BF_FIELD(box_body, memory_bytes, BF_MAYBE),
     BF_FIELD(box_body, disk_bytes, BF_INTEGER),
@@ -79,7 +81,7 @@ static int read_image(const cJSON *json, struct bf_image *image, struct bf_err *
         return bf_record_read_strict(&bf_image_shape, json, image, err) < 0 ? bf_wrap(err, "image")
                                                                             : 0;
     if (!cJSON_IsString(json) || json->valuestring[0] == '\0')
-        return bf_fail(err, BF_EINPUT, "image must be the name of one, such as \"python:3.12\"");
+        return bf_fail(err, BF_EINPUT, "image must be an image's name, such as \"python:3.12\"");
     image->name = bf_strdup(json->valuestring);
     return 0;
 }
@@ -114,26 +116,28 @@ static int plan_task(const cJSON *body, struct box_body *request, struct bf_subm
                      struct bf_err *err)
 {
     BF_STRINGS allowed = {0};
-    bf_strings_split(&allowed, "task image ttl_seconds labels priority secrets", " ");
+    bf_strings_split(&allowed, "task image progress ttl_seconds labels priority secrets", " ");
     const cJSON *key = NULL;
     cJSON_ArrayForEach(key, body) {
         if (!bf_strings_has(&allowed, key->string))
             return bf_fail(err, BF_EINPUT,
-                           "%.100s is the task's to say; change it with an option of `boxfleet "
-                           "run`, such as --cpus",
+                           "the task sets %.100s; to change it, pass an option of `boxfleet run`, "
+                           "such as --cpus",
                            key->string);
     }
-    BF_MANIFEST manifest = {0};
+    BF_LIVE_TASK live = {0};
     struct bf_image image = {0};
-    int status = bf_live_task_read(request->task, &manifest, err);
+    int status = bf_live_task_read(body, &live, err);
     if (status == 0 && request->image != NULL)
         status = read_image(request->image, &image, err);
+    if (status == 0)
+        status = bf_live_task_template(&live, request->image != NULL ? &image : NULL,
+                                       out->templates, err);
     if (status == 0) {
-        bf_live_task_template(&manifest, request->image != NULL ? &image : NULL, out->templates);
-        bf_live_task_describe(&manifest, out->templates, out->document);
-        bf_manifest_blobs(&manifest, &out->blobs);
+        bf_live_task_describe(&live, out->templates, out->document);
+        bf_manifest_blobs(&live.manifest, &out->blobs);
         if (request->labels == NULL)
-            request->labels = BF_TAKE(manifest.settings.labels);
+            request->labels = BF_TAKE(live.manifest.settings.labels);
     }
     bf_record_free(&bf_image_shape, &image);
     return status;

@@ -3,11 +3,13 @@
  * then stays until its time to live runs out. The box of a real task is task_box.h's.
  *
  * The group's document is for snapshots, and holds no secret:
- *   body          the request's, as a fork starts from it
- *   env           the names of its variables
- *   blobs         that a fork needs besides its image
- *   left_out      a path that a snapshot leaves as the image has it
- *   no_snapshot   why the box can have none */
+ *   body            the request's, as a fork starts from it
+ *   env             the names of its variables
+ *   blobs           that a fork needs besides its image
+ *   left_out        a path that a snapshot leaves as the image has it
+ *   needs_progress  a fork must know how far the box has come (verdict.h)
+ *   needs_touched   and that includes the paths that have changed
+ *   no_snapshot     why the box can have none */
 #pragma once
 
 #include "proto/job.h"

@@ -1,28 +1,52 @@
 #include "bench/live/task_box.h"
 
 #include "base/text.h"
-#include "bench/diagnosis/test_results.h"
-#include "bench/run/outcome.h"
-#include "bench/run/templates.h"
-#include "proto/blanked.h"
+#include "bench/run/step_templates.h"
 
-#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
-int bf_live_task_read(const cJSON *json, struct bf_manifest *out, struct bf_err *err)
+static const struct bf_field progress_fields[] = {
+    BF_FIELD(bf_live_progress, touched, BF_TEXT),
+    BF_FIELD_LIST(bf_live_progress, steps, step_count, &bf_trial_step_shape),
+};
+const struct bf_shape bf_live_progress_shape = BF_SHAPE(bf_live_progress, progress_fields);
+
+void bf_live_task_free(struct bf_live_task *live)
 {
-    if (bf_record_read_strict(&bf_manifest_shape, json, out, err) < 0 ||
-        bf_manifest_check(out, err) < 0)
+    bf_record_free(&bf_manifest_shape, &live->manifest);
+    bf_record_free(&bf_live_progress_shape, &live->progress);
+}
+
+static bool is_judged_by_changes(const struct bf_task *task)
+{
+    return task->verify != NULL || task->grader != NULL;
+}
+
+int bf_live_task_read(const cJSON *body, struct bf_live_task *out, struct bf_err *err)
+{
+    struct bf_manifest *manifest = &out->manifest;
+    if (bf_record_read_strict(&bf_manifest_shape, bf_json_get(body, "task"), manifest, err) < 0 ||
+        bf_manifest_check(manifest, err) < 0)
         return bf_wrap(err, "task");
-    if (out->task_count != 1)
-        return bf_fail(err, BF_EINPUT, "a box is of one task, and there are %zu; name one of them",
-                       out->task_count);
-    if (out->tasks->step_count > 0)
+    if (manifest->task_count != 1)
         return bf_fail(err, BF_EINPUT,
-                       "%.200s has several steps, which a live box cannot have; use `boxfleet "
-                       "run`, or rollouts",
-                       out->tasks->name);
+                       "a live box runs one task, but there are %zu; choose one with --task",
+                       manifest->task_count);
+    const cJSON *progress = bf_json_get(body, "progress");
+    if (progress != NULL &&
+        bf_record_read_strict(&bf_live_progress_shape, progress, &out->progress, err) < 0)
+        return bf_wrap(err, "progress");
+    if (bf_task_part(manifest->tasks, out->progress.step_count) == NULL)
+        return bf_fail(err, BF_EINPUT, "progress: the task has no step after these");
     return 0;
+}
+
+static struct bf_step *find_step(struct bf_template *template, size_t index, const char *plain)
+{
+    BF_FREE char *name = bf_name_in_step(index, plain);
+    int64_t found = bf_template_find_step(template, name);
+    return found >= 0 ? &template->steps[found] : NULL;
 }
 
 /* The box goes on afterwards, so nothing may stop its processes. */
@@ -37,128 +61,126 @@ static void drop_stop_step(struct bf_template *template)
     }
 }
 
-void bf_live_task_template(const struct bf_manifest *manifest, const struct bf_image *snapshot,
-                           struct bf_template *out)
+/* Adds a step at the end of the task's step `index`, and so before the gate of the next. */
+static struct bf_step *end_with(struct bf_template *template, size_t index, struct bf_step step,
+                                const char *name)
 {
-    struct bf_task task = manifest->tasks[0];
-    if (snapshot != NULL) {
-        task.environment.image = *snapshot;
-        task.environment.base = (struct bf_image){0};
-        task.environment.files = NULL;
-    }
-    bf_template_for_agent(&task, &(struct bf_arm){.name = "live"}, &manifest->settings, out);
-    drop_stop_step(out);
+    size_t at = (size_t)(find_step(template, index, BF_STEP_AGENT) - template->steps);
+    const char *plain;
+    while (at < template->step_count && bf_step_of_name(template->steps[at].name, &plain) == index)
+        at++;
+    (void)BF_APPEND(template->steps, template->step_count);
+    struct bf_step *added = &template->steps[at];
+    memmove(added + 1, added, (template->step_count - 1 - at) * sizeof *added);
+    bf_record_copy(&bf_step_shape, &step, added);
+    free(added->name);
+    added->name = bf_name_in_step(index, name);
+    return added;
+}
 
-    /* Only a step that runs a program sets the network, so a last one sets the agent's again. */
-    size_t index = (size_t)bf_template_find_step(out, BF_STEP_AGENT);
-    struct bf_step *again = BF_APPEND(out->steps, out->step_count);
-    struct bf_step *agent = &out->steps[index];
+static void hand_step_to_client(const struct bf_task *task, size_t index, struct bf_template *out)
+{
+    struct bf_step *agent = find_step(out, index, BF_STEP_AGENT);
     bf_strings_free(&agent->argv);
     agent->shell = bf_strdup("true");
     agent->probe = false;
-    bf_record_copy(&bf_step_shape, agent, again);
-    bf_replace(&again->name, "again");
-    again->watch = false;
     agent->required = true;
     agent[1].on_request = true;
-}
 
-void bf_live_task_describe(const struct bf_manifest *manifest, const struct bf_template *template,
-                           cJSON *document)
-{
-    const struct bf_task *task = manifest->tasks;
-    BF_STRINGS blobs = {0};
-    bf_manifest_blobs(manifest, &blobs);
-    bf_json_set(document, "blobs", bf_strings_json(&blobs));
-    /* A fork would take what the agent had put there for the image's own. */
-    bf_json_set_text(document, "left_out", task->separate_verifier ? NULL : "/tests");
-    if (task->verify != NULL || task->grader != NULL)
-        bf_json_set_text(document, "no_snapshot",
-                         "this task is judged by the changes since its start, which a fork would "
-                         "not know; make a new box of the task in place of each fork");
-    else if (template->service_count + template->volume_count + template->mount_count > 0)
-        bf_json_set_text(document, "no_snapshot",
-                         "a snapshot cannot hold this task's sidecars or volumes; make a new box "
-                         "of the task in place of each fork");
-}
-
-static int read_document(const cJSON *document, struct bf_manifest *out, struct bf_err *err)
-{
-    return bf_live_task_read(bf_json_get(bf_json_get(document, "body"), "task"), out, err);
-}
-
-static void free_result(struct bf_result *result)
-{
-    bf_record_free(&bf_result_shape, result);
-}
-
-int bf_live_plan_verifier(const cJSON *document, const cJSON *played, const char *id,
-                          struct bf_submission *out, struct bf_err *err)
-{
-    BF_MANIFEST manifest = {0};
-    BF_AUTO(free_result) struct bf_result work = {0};
-    if (read_document(document, &manifest, err) < 0 ||
-        bf_record_read(&bf_result_shape, played, &work, err) < 0)
-        return -1;
-    if (!manifest.tasks->separate_verifier)
-        return 0;
-    struct bf_template *template = BF_APPEND(out->templates, out->template_count);
-    bf_template_for_verifier(manifest.tasks, &manifest.settings, template);
-    /* The box's job has not ended, so no job can be `after` it and have its outputs as inputs. */
-    for (struct bf_step *step = template->steps; step < template->steps + template->step_count;
-         step++) {
-        const struct bf_output *output =
-            step->input != NULL ? bf_result_output(&work, step->input) : NULL;
-        if (output == NULL)
-            continue;
-        bf_replace(&step->blob, output->blob);
-        bf_result_blanked(&work, step->input, &step->blanked);
-        bf_strings_add(&out->blobs, output->blob);
+    /* Only a step that runs a program sets the network, so a last one sets the agent's again. That
+     * also wakes the agent's processes, which must not find the tests if a step is to follow. */
+    struct bf_step again = *agent;
+    again.watch = again.required = false;
+    again.need_count = 0;
+    if (index + 1 < task->step_count && !task->steps[index].separate_verifier) {
+        struct bf_step clear = {.kind = BF_STEP_PUT, .path = "/tests", .required = true};
+        bf_strings_add(&end_with(out, index, clear, "no-tests")->replace, ".");
     }
-    const cJSON *labels = bf_json_get(bf_json_get(document, "body"), "labels");
-    *BF_APPEND(out->jobs, out->job_count) = (struct bf_job){
-        .id = bf_strdup(id),
-        .labels = cJSON_Duplicate(labels != NULL ? labels : manifest.settings.labels, true),
-        .max_attempts = manifest.settings.retries + 1};
+    (void)end_with(out, index, again, "again");
+}
+
+/* A fork's image has the work in it already, so the files as they were come from elsewhere. */
+static void compare_with_start(const struct bf_task *task, const char *touched,
+                               struct bf_template *out)
+{
+    struct bf_step *watch = find_step(out, 0, BF_STEP_AGENT);
+    watch->blob = bf_strdup(touched);
+    if (task->snapshot != NULL) {
+        watch->against = bf_strdup(find_step(out, 0, BF_STEP_CHANGES)->against);
+        return;
+    }
+    bf_record_copy(&bf_image_shape, &task->environment.image, &out->origin_image);
+    if (task->environment.base.config != NULL)
+        bf_record_copy(&bf_image_shape, &task->environment.base, &out->base_image);
+}
+
+/* Takes out of a shallow copy of the task whatever the snapshot holds the outcome of. */
+static void start_from(const struct bf_image *snapshot, size_t first, struct bf_task *task)
+{
+    task->environment.image = *snapshot;
+    task->environment.base = (struct bf_image){0};
+    task->environment.files = NULL;
+    if (task->grader != NULL)
+        task->environment.health_command = NULL; /* it checks the image, and not the work */
+    if (task->snapshot != NULL)
+        task->before_setup = task->snapshot;
+    task->snapshot = NULL;
+    if (task->step_count > 0) {
+        task->steps[first].environment.files = NULL;
+        task->steps[first].has_setup_script = false;
+    }
+}
+
+int bf_live_task_template(const struct bf_live_task *live, const struct bf_image *snapshot,
+                          struct bf_template *out, struct bf_err *err)
+{
+    const struct bf_task *whole = live->manifest.tasks;
+    if (snapshot != NULL && is_judged_by_changes(whole) && live->progress.touched == NULL)
+        return bf_fail(err, BF_EINPUT,
+                       "this task is judged by its changes, so image cannot replace its image; to "
+                       "continue from another box, pass the id of a snapshot");
+    size_t first = live->progress.step_count;
+    struct bf_task task = *whole;
+    BF_FREE struct bf_task *steps = task.steps = bf_calloc(task.step_count + 1, sizeof *steps);
+    for (size_t i = 0; i < task.step_count; i++)
+        steps[i] = whole->steps[i];
+    if (snapshot != NULL)
+        start_from(snapshot, first, &task);
+    bf_template_from_step(&task, first, &(struct bf_arm){.name = "live"}, &live->manifest.settings,
+                          out);
+    drop_stop_step(out);
+    for (size_t i = first; bf_task_part(whole, i) != NULL; i++)
+        hand_step_to_client(whole, i, out);
+    if (snapshot != NULL && is_judged_by_changes(whole))
+        compare_with_start(whole, live->progress.touched, out);
     return 0;
 }
 
-static cJSON *describe(const struct bf_trial *trial, const struct bf_result *box, const char *blobs)
+/* A project's own mounts do not count, and a verifier beside the box holds nothing until it runs.
+ */
+static bool has_state_outside(const struct bf_task *task, const struct bf_template *template)
 {
-    BF_DIAGNOSIS diagnosis = bf_diagnosis_empty();
-    const struct bf_output *logs = bf_result_output(box, BF_STEP_VERIFIER_LOGS);
-    struct bf_err unreadable; /* as in a trial, a bad report changes no reward */
-    if (logs != NULL)
-        (void)bf_diagnose_tests(blobs, logs->blob, &diagnosis, &unreadable);
-    cJSON *json = cJSON_CreateObject();
-    bf_json_set_text(json, "outcome", bf_outcome_names[trial->outcome]);
-    bf_json_set_number(json, "reward", isnan(trial->reward) ? 0 : trial->reward);
-    bf_json_set(json, "rewards",
-                trial->rewards != NULL ? cJSON_Duplicate(trial->rewards, true)
-                                       : cJSON_CreateObject());
-    bf_json_set_text(json, "reason", trial->reason);
-    bf_json_set_text(json, "detail", trial->detail);
-    bf_json_set(json, "failed_tests", bf_strings_json(&diagnosis.failed_tests));
-    return json;
+    for (size_t i = 0; i < template->service_count; i++)
+        if (!template->services[i].standby)
+            return true;
+    return template->volume_count > 0 || (task->verify == NULL && template->mount_count > 0);
 }
 
-cJSON *bf_live_judge(const cJSON *document, const char *blobs, const cJSON *played,
-                     const cJSON *verifier, struct bf_err *err)
+void bf_live_task_describe(const struct bf_live_task *live, const struct bf_template *template,
+                           cJSON *document)
 {
-    BF_MANIFEST manifest = {0};
-    BF_AUTO(free_result) struct bf_result work = {0};
-    BF_AUTO(free_result) struct bf_result checked = {0};
-    if (read_document(document, &manifest, err) < 0 ||
-        bf_record_read(&bf_result_shape, played, &work, err) < 0 ||
-        (verifier != NULL && bf_record_read(&bf_result_shape, verifier, &checked, err) < 0))
-        return NULL;
-    const struct bf_task *task = manifest.tasks;
-    struct bf_tag tag = {.role = task->separate_verifier ? BF_ROLE_AGENT : BF_ROLE_WHOLE};
-    bf_tag_reward(task, &manifest.settings, &tag);
-    const struct bf_result *last_box = verifier != NULL ? &checked : &work;
-    BF_TRIAL trial = {0};
-    bf_record_init(&bf_trial_shape, &trial);
-    bf_outcome_decide(&tag, &work, last_box, &trial);
-    bf_record_free(&bf_tag_shape, &tag);
-    return describe(&trial, last_box, blobs);
+    const struct bf_task *task = live->manifest.tasks;
+    BF_STRINGS blobs = {0};
+    bf_manifest_blobs(&live->manifest, &blobs);
+    bf_json_set(document, "blobs", bf_strings_json(&blobs));
+    /* A fork would take what the agent had put there for the image's own. */
+    if (!task->separate_verifier && task->step_count == 0)
+        bf_json_set_text(document, "left_out", "/tests");
+    bf_json_set_flag(document, "needs_touched", is_judged_by_changes(task));
+    bf_json_set_flag(document, "needs_progress",
+                     is_judged_by_changes(task) || task->step_count > 0);
+    if (has_state_outside(task, template))
+        bf_json_set_text(document, "no_snapshot",
+                         "this task has sidecars or volumes, which a snapshot cannot hold; create "
+                         "a new box of the task instead of a fork");
 }

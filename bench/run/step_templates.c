@@ -12,6 +12,7 @@
 /* A template while one of the task's steps is added to it. It then holds only that step's steps. */
 struct step_builder {
     const struct bf_task *task;
+    size_t first; /* the step with which the box starts */
     size_t index;
     struct bf_template *template;
     struct bf_step *done;
@@ -163,7 +164,7 @@ static void add_work(struct step_builder *builder, struct bf_arm arm,
     while (builder->index > 0 && template->mount_count > mount_count)
         bf_record_free(&bf_mount_shape, &template->mounts[--template->mount_count]);
 
-    step_named(template, BF_STEP_AGENT)->watch = builder->index == 0;
+    step_named(template, BF_STEP_AGENT)->watch = builder->index == builder->first;
     step_named(template, BF_STEP_AGENT)->distrusted = true;
     step_named(template, BF_STEP_CHANGES)->tally = true;
     if (!task.separate_verifier && !is_last(builder->task, builder->index)) {
@@ -232,7 +233,7 @@ static void add_step(struct step_builder *builder, const struct bf_arm *arm,
 {
     const struct bf_task *task = builder->task, *step = &task->steps[builder->index];
     bool has_own_job = bf_verifier_has_own_job(task, builder->index);
-    if (builder->index > 0)
+    if (builder->index > builder->first)
         clear_last_step(step - 1, builder->template);
     add_setup(step, builder->template);
     if (step->separate_verifier)
@@ -251,15 +252,21 @@ static void add_step(struct step_builder *builder, const struct bf_arm *arm,
 void bf_template_for_steps(const struct bf_task *task, const struct bf_arm *arm,
                            const struct bf_settings *settings, struct bf_template *out)
 {
+    bf_template_from_step(task, 0, arm, settings, out);
+}
+
+void bf_template_from_step(const struct bf_task *task, size_t index, const struct bf_arm *arm,
+                           const struct bf_settings *settings, struct bf_template *out)
+{
     if (task->step_count == 0) {
         bf_template_for_agent(task, arm, settings, out);
         return;
     }
-    struct bf_task first = bf_task_at_step(task, 0);
-    first.agent = task->steps[0].setup;
+    struct bf_task first = bf_task_at_step(task, index);
+    first.agent = task->steps[index].setup;
     bf_template_start_agents_box(&first, settings, out);
     bf_strings_extend(&out->allow, &settings->allow);
-    struct step_builder builder = {.task = task, .template = out};
+    struct step_builder builder = {.task = task, .first = index, .index = index, .template = out};
     for (; builder.index < task->step_count; builder.index++)
         add_step(&builder, arm, settings);
     out->steps = builder.done;

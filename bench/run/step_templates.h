@@ -6,8 +6,10 @@
 #include "bench/run/layout.h"
 #include "bench/run/manifest.h"
 
-/* These two also take a task that has no steps. */
+/* These three also take a task that has no steps. The second leaves out those before `index`. */
 void bf_template_for_steps(const struct bf_task *task, const struct bf_arm *arm,
+                           const struct bf_settings *settings, struct bf_template *out);
+void bf_template_from_step(const struct bf_task *task, size_t index, const struct bf_arm *arm,
                            const struct bf_settings *settings, struct bf_template *out);
 void bf_template_for_step_verifier(const struct bf_task *task, size_t index,
                                    const struct bf_settings *settings, struct bf_template *out);

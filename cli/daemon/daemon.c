@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "base/version.h"
 #include "bench/live/plan.h"
-#include "bench/live/task_box.h"
+#include "bench/live/verdict.h"
 #include "bench/service/service.h"
 #include "bench/web/service.h"
 #include "scheduler/local/home.h"
@@ -127,6 +127,7 @@ static int start(struct daemon *daemon, struct bf_err *err)
                                      .plan_box = bf_live_plan,
                                      .plan_verifier = bf_live_plan_verifier,
                                      .judge_box = bf_live_judge,
+                                     .note_progress = bf_live_note_progress,
                                      .worker_joined = is_local(daemon) ? on_worker_joined : NULL,
                                      .context = daemon};
     if ((daemon->service = bf_service_open(&daemon->loop, &for_service, err)) == NULL ||

@@ -15,11 +15,14 @@ struct bf_api_options {
     /* Turns the body of POST /v1/boxes into a submission, as bench/live/plan.h does. */
     int (*plan_box)(const cJSON *body, const char *id, struct bf_submission *out,
                     struct bf_err *err);
-    /* For POST /v1/boxes/{box}/verify, as in bench/live/task_box.h. */
+    /* For POST /v1/boxes/{box}/verify, as in bench/live/verdict.h. */
     int (*plan_verifier)(const cJSON *document, const cJSON *played, const char *id,
                          struct bf_submission *out, struct bf_err *err);
     cJSON *(*judge_box)(const cJSON *document, const char *blobs, const cJSON *played,
-                        const cJSON *verifier, struct bf_err *err);
+                        const cJSON *verifiers, struct bf_err *err);
+    /* And for the snapshots of such a box. */
+    int (*note_progress)(cJSON *document, const cJSON *played, const cJSON *verifiers,
+                         struct bf_err *err);
     /* Optional: a worker has joined, with its inventory taken. */
     bf_callback *worker_joined;
     void *context;

@@ -49,7 +49,7 @@ void bf_errand_answer(struct bf_errand *errand)
 
 static void give_up(void *errand)
 {
-    bf_errand_end(errand, &(struct bf_err){BF_EUNREACHABLE, "the client has gone"});
+    bf_errand_end(errand, &(struct bf_err){BF_EUNREACHABLE, "the client disconnected"});
 }
 
 static void go_on(void *context, const struct bf_err *err)
@@ -99,7 +99,7 @@ int bf_errand_read(struct bf_errand *errand, const char *kind, const char *group
         bf_reader_groups(reader, kind, group, keep_nonce, &errand->nonce, err) < 0)
         return -1;
     if (errand->nonce == NULL)
-        return bf_fail(err, BF_EMISSING, "%.140s is no live box", bf_name_of(group));
+        return bf_fail(err, BF_EMISSING, "%.140s is not a live box", bf_name_of(group));
     BF_FREE char *text = bf_reader_document(reader, group, err);
     errand->document = text != NULL ? bf_json_parse(text, strlen(text), err) : NULL;
     return errand->document != NULL ? 0 : -1;

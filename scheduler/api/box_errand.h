@@ -52,6 +52,10 @@ void bf_errand_submit(struct bf_errand *errand, bf_errand_step *next);
 /* Waits until `job` has finished. */
 void bf_errand_await(struct bf_errand *errand, bf_errand_step *next);
 
+/* For the pool. For each request in `reply`, the result of the job that looked at its outputs, or
+ * null if there is no such job or it has not run to its end. */
+cJSON *bf_box_read_verifiers(const struct bf_errand *errand, struct bf_err *err);
+
 /* The handlers of box_snapshots.c and box_verify.c. */
 bf_handler bf_box_snapshot, bf_box_list_snapshots, bf_box_delete_snapshot, bf_box_verify;
 /* For the pool: turns `answer`, the body of POST /v1/boxes with a snapshot, into one without. */

@@ -54,13 +54,41 @@ static void store(struct bf_errand *errand)
     submission->group = stored_id_of(errand);
     submission->kind = bf_strdup(BF_SNAPSHOT_KIND);
     submission->nonce = bf_format("%lld", (long long)(bf_wall_ms() + llround(seconds * 1000)));
-    bf_strings_from_json(&errand->new_blobs, bf_json_get(errand->reply, "layers"));
     bf_strings_from_json(&submission->blobs, bf_json_get(errand->document, "blobs"));
     bf_strings_extend(&submission->blobs, &errand->new_blobs);
     describe(errand, submission->group, submission->nonce);
-    bf_json_set(bf_json_get(errand->document, "body"), "image", BF_TAKE(errand->reply));
     submission->document = BF_TAKE(errand->document);
     bf_errand_submit(errand, bf_errand_answer);
+}
+
+static int note_progress(struct bf_errand *errand, struct bf_err *err)
+{
+    const char *touched = bf_json_text(errand->reply, "touched_paths");
+    if (touched != NULL)
+        bf_strings_add(&errand->new_blobs, touched);
+    BF_JSON *verifiers = bf_box_read_verifiers(errand, err);
+    if (verifiers == NULL)
+        return -1;
+    return errand->api->options.note_progress(errand->document, errand->reply, verifiers, err);
+}
+
+static void take_progress(struct bf_errand *errand)
+{
+    bf_errand_work_then(errand, note_progress, store);
+}
+
+/* The touched paths are listed second, so that they include whatever the image has of the work. */
+static void take_image(struct bf_errand *errand)
+{
+    bf_strings_from_json(&errand->new_blobs, bf_json_get(errand->reply, "layers"));
+    bf_json_set(bf_json_get(errand->document, "body"), "image", BF_TAKE(errand->reply));
+    if (!bf_json_flag(errand->document, "needs_progress")) {
+        store(errand);
+        return;
+    }
+    cJSON *asked = bf_box_ask(BF_STREAM_PROGRESS);
+    bf_json_set_flag(asked, "archive", bf_json_flag(errand->document, "needs_touched"));
+    bf_errand_ask(errand, asked, take_progress, NULL);
 }
 
 static void ask_box(struct bf_errand *errand)
@@ -71,7 +99,7 @@ static void ask_box(struct bf_errand *errand)
     }
     cJSON *asked = bf_box_ask(BF_STREAM_SNAPSHOT);
     bf_json_set_text(asked, "path", bf_json_text(errand->document, "left_out"));
-    bf_errand_ask(errand, asked, store, NULL);
+    bf_errand_ask(errand, asked, take_image, NULL);
 }
 
 /* A key that is sent again finds its snapshot. */
@@ -104,7 +132,9 @@ int bf_box_expand_snapshot(struct bf_errand *errand, struct bf_err *err)
     BF_JSON *given = BF_TAKE(errand->answer);
     const char *name = bf_json_text(given, "snapshot");
     if (name == NULL || bf_json_get(given, "image") != NULL || bf_json_get(given, "task") != NULL)
-        return bf_fail(err, BF_EINPUT, "snapshot must be the id of one, in place of image or task");
+        return bf_fail(
+            err, BF_EINPUT,
+            "snapshot must be a snapshot's id, and cannot be combined with image or task");
     BF_FREE char *id = bf_stored_id(user, name);
     bool found = bf_may_change(user, id) && bf_errand_read(errand, BF_SNAPSHOT_KIND, id, err) == 0;
     if (!found && bf_may_change(user, id) && err->code != BF_EMISSING)
@@ -137,5 +167,5 @@ void bf_box_delete_snapshot(void *api, struct bf_request *request)
     if (bf_starts_with(bf_name_of(id), ID_PREFIX))
         verbs->remove_group(verbs->scheduler, id, bf_answer_done, request);
     else
-        bf_answer_refusal(request, 404, "not_found", "%.140s is no snapshot", bf_name_of(id));
+        bf_answer_refusal(request, 404, "not_found", "%.140s is not a snapshot", bf_name_of(id));
 }

@@ -1,5 +1,5 @@
-/* POST /v1/boxes/{box}/verify: the box plays its last steps, a further job may look at their
- * outputs, and the two results are judged. What they mean is known only to the API's options. */
+/* POST /v1/boxes/{box}/verify: the box plays its next steps, a further job may look at their
+ * outputs, and the results are judged. What they mean is known only to the API's options. */
 #include "scheduler/api/box_errand.h"
 
 #include "base/text.h"
@@ -10,47 +10,76 @@ static const char *box_of(const struct bf_errand *errand)
     return bf_request_param(errand->request, "box");
 }
 
-/* Of a job that has finished; NULL with BF_EGONE if it never ran. */
-static cJSON *last_result(const struct bf_errand *errand, struct bf_err *err)
+static char *verifier_job(const struct bf_errand *errand, const char *key)
 {
-    BF_JSON *job = bf_rows_job(errand->api->database, BF_ADMIN, errand->job, err);
-    if (job == NULL)
+    return bf_format("%s-%s", box_of(errand), key);
+}
+
+/* JSON's null unless there is such a job, and it has run to its end. */
+static cJSON *last_result(const struct bf_errand *errand, const char *id, struct bf_err *err)
+{
+    struct bf_err why;
+    BF_JSON *job = bf_rows_job(errand->api->database, BF_ADMIN, id, &why);
+    if (job == NULL && why.code != BF_EMISSING) {
+        *err = why;
         return NULL;
+    }
     const cJSON *attempts = bf_json_get(job, "attempts");
     cJSON *last = cJSON_GetArrayItem(attempts, cJSON_GetArraySize(attempts) - 1);
     if (bf_same(bf_json_text(job, "state"), "done") && cJSON_IsObject(bf_json_get(last, "result")))
         return cJSON_DetachItemFromObjectCaseSensitive(last, "result");
-    bf_err_set(err, BF_EGONE, "%s was cancelled", bf_name_of(errand->job));
-    return NULL;
+    return cJSON_CreateNull();
+}
+
+cJSON *bf_box_read_verifiers(const struct bf_errand *errand, struct bf_err *err)
+{
+    BF_JSON *results = cJSON_CreateArray();
+    BF_STRINGS keys = {0};
+    bf_strings_from_json(&keys, bf_json_get(errand->reply, "requests"));
+    for (size_t i = 0; i < keys.count; i++) {
+        BF_FREE char *id = verifier_job(errand, keys.items[i]);
+        cJSON *result = last_result(errand, id, err);
+        if (result == NULL)
+            return NULL;
+        cJSON_AddItemToArray(results, result);
+    }
+    return BF_TAKE(results);
+}
+
+/* A box that ended with no fault, and not at its time to live, was wrecked by its own work. */
+static bool was_wrecked(const cJSON *result)
+{
+    const char *fault = bf_json_text(bf_json_get(result, "fault"), "kind");
+    return cJSON_IsObject(result) && !bf_json_flag(result, "complete") &&
+           (fault == NULL || bf_same(fault, "none"));
 }
 
 static int judge(struct bf_errand *errand, struct bf_err *err)
 {
     const struct bf_api_options *options = &errand->api->options;
-    BF_JSON *stored = errand->job != NULL ? last_result(errand, err) : NULL;
-    if (errand->job != NULL && stored == NULL)
-        return err->code == BF_EGONE ? 0 : -1;
-    /* A box that ended with no fault, and not at its time to live, was wrecked by its own work. */
-    const char *fault = bf_json_text(bf_json_get(stored, "fault"), "kind");
-    if (errand->reply == NULL &&
-        (bf_json_flag(stored, "complete") || (fault != NULL && !bf_same(fault, "none"))))
+    bool has_ended = errand->reply == NULL;
+    BF_JSON *stored =
+        has_ended ? last_result(errand, box_of(errand), err) : bf_box_read_verifiers(errand, err);
+    if (stored == NULL)
+        return -1;
+    if (has_ended && !was_wrecked(stored))
         return 0;
-    errand->answer = options->judge_box(errand->document, options->blobs,
-                                        errand->reply != NULL ? errand->reply : stored,
-                                        errand->reply != NULL ? stored : NULL, err);
+    errand->answer =
+        options->judge_box(errand->document, options->blobs, has_ended ? stored : errand->reply,
+                           has_ended ? NULL : stored, err);
     return errand->answer != NULL ? 0 : -1;
 }
 
 static void answer_verdict(struct bf_errand *errand)
 {
     const cJSON *verdict = errand->answer;
-    if (verdict == NULL && errand->reply == NULL) {
+    if (verdict == NULL) {
         /* Asking once more brings the refusal that says how it ended. */
         bf_errand_ask(errand, bf_box_ask(BF_STREAM_READY), bf_errand_answer, NULL);
-    } else if (verdict == NULL || bf_same(bf_json_text(verdict, "outcome"), "error")) {
+    } else if (bf_same(bf_json_text(verdict, "outcome"), "error")) {
         const char *detail = bf_json_text(verdict, "detail");
         bf_answer_refusal(errand->request, 422, "no_verdict", "%s: %s",
-                          verdict != NULL ? bf_json_text(verdict, "reason") : "cancelled",
+                          bf_json_text(verdict, "reason"),
                           detail != NULL ? detail : "the verifier did not run");
         bf_errand_free(errand);
     } else {
@@ -77,7 +106,7 @@ static void await_end_of_box(struct bf_errand *errand)
 static int plan_verifier(struct bf_errand *errand, struct bf_err *err)
 {
     struct bf_submission *submission = &errand->submission;
-    BF_FREE char *id = bf_format("%s-%s", box_of(errand), errand->key.hex);
+    BF_FREE char *id = verifier_job(errand, errand->key.hex);
     if (errand->api->options.plan_verifier(errand->document, errand->reply, id, submission, err) <
         0)
         return -1;

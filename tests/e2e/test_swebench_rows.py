@@ -1,10 +1,13 @@
 """Rows of SWE-bench and its family on a small repository, graded by the real packages."""
 
 import json
+import os
+from unittest import mock
 
+import boxfleet as client
 import pytest
 from support import rows
-from support.common import CACHE, docker
+from support.common import CACHE, PROGRAM, docker
 from support.rows import GIT, write_rows
 from support.tasks import make_harness
 
@@ -135,6 +138,24 @@ def test_other_fixes_pass_and_a_regression_or_nothing_fails(boxfleet, sample):
     write_rows(boxfleet.folder / "agents.jsonl", [sample[1], lenient])
     boxfleet("regrade", "agents")
     assert boxfleet.trials("agents")["current", "breaks", 1]["outcome"] == "pass"
+
+
+def test_a_fork_of_a_rows_live_box_is_judged_by_all_changes(boxfleet, sample):
+    path = write_rows(boxfleet.folder / "live.jsonl", sample[:1])
+    with (
+        mock.patch.dict(os.environ, boxfleet.env),
+        client.Fleet(program=PROGRAM) as boxes,
+        boxes.task(path, "--memory", "512m") as box,
+    ):
+        box.exec(HARNESSES["mends"])
+        [child] = box.fork(1)
+        with child:
+            child.exec("echo note > notes")
+            [grandchild] = child.fork(1)
+        with grandchild:
+            box.exec("echo note > notes")
+            assert b"+    return b + a" in box.patch() and grandchild.patch() == box.patch()
+            assert grandchild.verify().outcome == "pass"
 
 
 def test_tests_that_cannot_run_are_an_error_and_no_failure(boxfleet, sample):

@@ -29,7 +29,7 @@ def engine_name():
 @pytest.fixture(scope="module")
 def fleet(module_boxfleet, tiny_image):
     fleet = Fleet(module_boxfleet)
-    fleet.add_worker("one", "--network")
+    fleet.add_worker("one", "--network", "--label", "on=one")
     fleet.add_user("alice")
     return fleet
 
@@ -92,8 +92,132 @@ def test_a_project_is_judged_by_its_changes(boxes, tmp_path):
         assert box.verify().outcome == "fail"
         box.exec("mv old new")
         assert box.verify().outcome == "pass"
-        with pytest.raises(client.BadRequest, match="changes since its start"):
+
+
+@pytest.fixture
+def other_host(fleet):
+    store = {"BOXFLEET_WORKER_IMAGE_STORE": "own-images"}
+    if "two" not in fleet.workers:
+        fleet.add_worker("two", "--network", "--label", "on=two", env=store)
+    return {"on": "two"}
+
+
+@pytest.mark.parametrize("setup", [[], ["--setup", "echo built > built.o"]])
+def test_forks_of_a_project_are_judged_by_all_changes_since_its_start(
+    boxes, other_host, tmp_path, setup
+):
+    names = ["same", "edited", "undone", "gone", "back", "guarded", "tree/leaf", "becomes"]
+    project = write_files(tmp_path / "p", dict.fromkeys(names, "x\n") | {".gitignore": "*.o\n"})
+    work = [
+        "echo y | tee edited undone guarded new brief a.o; rm -r gone back tree becomes; "
+        "echo y > tree; mkdir becomes; echo y > becomes/inner; ln -s same link; chmod +x edited",
+        "echo x | tee undone back; rm brief; echo z >> a.o; echo y > second",
+        "echo y > third",
+    ]
+    verify = (
+        "test $(cat same undone back guarded | sort -u) = x -a -x edited -a -L link && "
+        "test $(cat edited new tree becomes/inner second third | grep -c y) = 6 && "
+        "test ! -e gone -a ! -e brief -a ! -e a.o"
+    )
+    words = ["--project", project, "--prompt", "Go.", "--image", images.tiny(), "--memory=128m"]
+    words += ["--protect=guarded", "--verify", verify, *setup]
+    with boxes.task(None, *words, labels={"on": "one"}) as box:
+        box.exec(work[0])
+        with boxes.box(snapshot=box.snapshot(), labels=other_host) as child:
+            child.exec(work[1])
+            assert child.verify().outcome == "fail"
+            [grandchild] = child.fork(1)
+        with grandchild:
+            grandchild.exec(work[2])
+            box.exec("; ".join(work[1:]))
+            assert b"deleted file" in box.patch() and grandchild.patch() == box.patch()
+            assert grandchild.verify().outcome == box.verify().outcome == "pass"
+
+
+def reward_from(file):
+    return f"cat {file} > /logs/verifier/reward.txt"
+
+
+def play(box, works):
+    """Each step's instruction and verdict, until the task is over."""
+    seen = []
+    for work in works:
+        instruction = box.instruction
+        box.exec(work)
+        seen.append((instruction, box.verify()))
+        if seen[-1][1].done:
+            return seen
+    raise AssertionError("the task goes on")
+
+
+SEPARATE = {"environment_mode": "separate", "environment": {"cpus": 0.5, "memory_mb": 128}}
+
+
+@pytest.mark.parametrize(
+    ("rewards", "keys", "played"),
+    [
+        ([1, 0.5, 0.25], {}, 3),
+        ([0.5, 0.25, 1], {}, 2),
+        ([1, 0.5, 1], {"multi_step_reward_strategy": "final", "separate": True}, 3),
+        ([1, 0.25, 1], {"separate": True}, 2),
+    ],
+)
+def test_steps_come_to_the_same_result_as_a_trial(boxes, tmp_path, rewards, keys, played):
+    works = [f"echo {reward} > answer" for reward in rewards]
+    steps = {
+        name: {"solve": work, "verify": reward_from("answer")}
+        for name, work in zip("abc", works, strict=True)
+    }
+    steps["b"]["min_reward"] = 0.5
+    task = make_stepped_task(tmp_path / "task", steps, {"tests/Dockerfile": None}, **keys)
+    [rollout] = boxes.rollouts(task, harness="oracle", count=1)
+    with boxes.task(task) as box:
+        seen = play(box, works)
+        with pytest.raises(client.BadRequest, match="task is over"):
+            box.verify()
+        with pytest.raises(client.BadRequest, match="task is over"):
             box.fork(1)
+    assert [(instruction, verdict.step, verdict.reward) for instruction, verdict in seen] == [
+        (f"Do the step {name}.\n", name, reward)
+        for name, reward in list(zip("abc", rewards, strict=True))[:played]
+    ]
+    overall = seen[-1][1].overall
+    assert vars(overall) == {key: rollout.trial[key] for key in vars(overall)}
+
+
+def test_a_box_of_steps_survives_restarts_and_forks_at_any_step(fleet, boxes, tmp_path):
+    stopped = "grep -q 'State:.T' /proc/$(cat pid)/status || [ -e /tmp/forked ]"
+    steps = {
+        "a": {"verify": reward_from("answer"), "artifacts": ["/app/answer"], "verifier": SEPARATE},
+        "b": {"verify": f"{stopped} && {reward_from('answer')}", "agent": {"user": "agent"}},
+        "c": {"verify": reward_from("answer")},
+    }
+    setup = {"steps/b/workdir/setup.sh": "echo once >> /tmp/setups"}
+    with boxes.task(make_stepped_task(tmp_path / "task", steps, setup)) as box:
+        box.exec("echo 0.25 > answer; chmod 666 answer; sleep 7005 >&- 2>&- & echo $! > pid")
+        first = box.verify(key="a")
+        restart(fleet.scheduler, *fleet.workers.values())
+        assert box.verify(key="a") == first and (first.reward, first.done) == (0.25, False)
+        [fork] = box.fork(1)
+        assert box.exec("id -un; echo 1 > answer").stdout == "agent\n" and not box.verify().done
+        with pytest.raises(client.KeyReused):
+            box.verify(key="a")
+        assert box.exec("ls /tests; id -u; ps | grep -c 'sleep 700[5]'").stdout == "0\n1\n"
+        assert box.verify().overall.reward == 0.75
+    with fork:
+        assert fork.read("/tmp/setups") == b"once\n"
+        seen = play(fork, ["echo 0.5 | tee /tmp/forked > answer", "echo 0 > answer"])
+        assert [instruction for instruction, _ in seen] == ["Do the step b.\n", "Do the step c.\n"]
+        assert seen[-1][1].overall.reward == 0.25
+
+
+def test_a_step_that_cannot_be_set_up_is_no_reward(boxes, tmp_path):
+    broken = {"steps/b/workdir/setup.sh": "exit 1"}
+    with (
+        boxes.task(make_stepped_task(tmp_path / "task", {"a": {}, "b": {}}, broken)) as box,
+        pytest.raises(client.NoVerdict, match="setup: in the step b"),
+    ):
+        box.verify()
 
 
 def test_a_task_has_its_sidecars_and_its_network_rules(boxes, tmp_path):
@@ -135,9 +259,7 @@ def test_only_the_policys_own_doing_is_a_reward_of_0(fleet, boxes, tiny_image, t
         assert box.verify().reason == "box_wrecked"
     with boxes.box(tiny_image) as box, pytest.raises(client.BadRequest, match="box of a task"):
         box.verify()
-    with pytest.raises(client.BadRequest, match="several steps"):
-        boxes.task(make_stepped_task(tmp_path / "steps", {"one": {}, "two": {}}))
-    with pytest.raises(client.BadRequest, match="there are 3"):
+    with pytest.raises(client.BadRequest, match="there are 2"):
         boxes.task(tmp_path)
 
 
@@ -145,7 +267,7 @@ def test_a_verifier_outlasts_a_restart_of_its_worker_and_runs_once(fleet, boxes,
     waits = f"echo >> /tmp/runs; until [ -e /tmp/go ]; do sleep 0.1; done; {VERIFY}"
     engine = fleet.boxfleet.engine
     with (
-        boxes.task(make_task(tmp_path / "task", verify=waits)) as box,
+        boxes.task(make_task(tmp_path / "task", verify=waits), labels={"on": "one"}) as box,
         ThreadPoolExecutor() as pool,
     ):
         box.exec("echo done > answer")

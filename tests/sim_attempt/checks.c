@@ -6,16 +6,25 @@
 
 int requests_so_far(const struct job *job)
 {
-    const char *key = job->attempt->checkpoint.request;
-    return key != NULL ? key[0] - '0' : 0;
+    const struct bf_strings *keys = &job->attempt->checkpoint.requests;
+    return keys->count > 0 ? keys->items[keys->count - 1][0] - '0' : 0;
 }
 
-/* The steps on request have run once for each, and the result has only the last time's. */
+/* With two waits, each request has played up to the next. With one, the steps have run once for
+ * each request, and the result has only the last time's. */
 void check_played(const struct job *job)
 {
     const struct bf_result *result = &job->attempt->checkpoint.result;
-    size_t first = bf_template_first_on_request(&job->template);
+    size_t first = bf_template_on_request(&job->template, 0);
+    size_t second = bf_template_on_request(&job->template, 1);
     int requests = requests_so_far(job);
+    if (second < job->template.step_count) {
+        require(job, job->starts[first] == (requests > 0) && job->starts[second] == (requests > 1),
+                "%d requests do not start one verifier each", requests);
+        require(job, result->step_count == bf_template_on_request(&job->template, (size_t)requests),
+                "it does not wait for its next request");
+        return;
+    }
     require(job, job->starts[first] == requests, "%d requests start the verifier %d times",
             requests, job->starts[first]);
     require(job,

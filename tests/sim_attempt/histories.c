@@ -82,6 +82,8 @@ static void plan_job(struct job *job, char *name)
     if (job->order.ends == BF_ENDS_WITH_TTL) {
         add_step(job, (struct bf_step){.name = "verifier", .on_request = true}, PASSES);
         add_step(job, (struct bf_step){.name = "reward", .kind = BF_STEP_COLLECT}, PASSES);
+        if (chance(500))
+            add_step(job, (struct bf_step){.name = "later", .on_request = true}, PASSES);
     }
     if (job->order.ends == BF_ENDS_WITH_CLIENT) {
         add_step(job, (struct bf_step){.name = "shell", .attach = true, .watch = true}, PASSES);

@@ -15,6 +15,14 @@ const struct bf_step *bf_current_step(const struct bf_attempt *attempt)
     return in_steps ? bf_next_step(attempt) : NULL;
 }
 
+bool bf_awaits_request(const struct bf_attempt *attempt)
+{
+    const struct bf_checkpoint *checkpoint = &attempt->checkpoint;
+    return bf_next_step(attempt) != NULL &&
+           (size_t)checkpoint->step ==
+               bf_template_on_request(attempt->template, checkpoint->requests.count);
+}
+
 bool bf_step_runs_programs(const struct bf_step *step)
 {
     return step->kind == BF_STEP_START || (step->kind == BF_STEP_RUN && !step->probe);

@@ -75,7 +75,7 @@ static const struct bf_field checkpoint_fields[] = {
     BF_FIELD(bf_checkpoint, disk_allowed, BF_INTEGER),
     BF_FIELD(bf_checkpoint, paused, BF_FLAG),
     BF_FIELD(bf_checkpoint, finished, BF_FLAG),
-    BF_FIELD(bf_checkpoint, request, BF_TEXT),
+    BF_FIELD(bf_checkpoint, requests, BF_TEXTS),
     BF_FIELD_LIST(bf_checkpoint, sidecars, sidecar_count, &sidecar_shape),
     BF_FIELD_OF(bf_checkpoint, result, BF_RECORD, &bf_result_shape),
 };

@@ -213,7 +213,7 @@ struct bf_checkpoint {
     int64_t disk_allowed;    /* its limit, or more once a step has passed that; 0 for any */
     bool paused;
     bool finished;
-    char *request; /* the key of the latest BF_ON_REQUEST, or NULL */
+    struct bf_strings requests; /* the key of each BF_ON_REQUEST whose steps the result has */
     struct bf_sidecar_checkpoint *sidecars;
     size_t sidecar_count;
     struct bf_result result;
@@ -373,6 +373,11 @@ bool bf_attempt_has_begun(const struct bf_attempt *attempt);
 bool bf_attempt_is_up(const struct bf_attempt *attempt);
 /* Whether it is to last for its time to live, and not only for its steps. */
 bool bf_attempt_is_live(const struct bf_attempt *attempt);
+/* The index of the `on_request` step that it waits at or has last passed; the number of steps if
+ * its template has none. */
+size_t bf_attempt_latest_wait(const struct bf_attempt *attempt);
+/* Whether it would play steps for a new BF_ON_REQUEST. */
+bool bf_attempt_can_play(const struct bf_attempt *attempt);
 /* If not, a sandbox of its name is a stray. */
 bool bf_attempt_owns_sandbox(const struct bf_attempt *attempt);
 /* Whether the worker may exit: nothing is under way, and its result is safe on disk. */

@@ -66,14 +66,41 @@ static void forget_last_step(struct bf_attempt *attempt)
     bf_act_with(attempt, (struct bf_action){.kind = BF_DO_DELETE_LOG, .step = step});
 }
 
+size_t bf_attempt_latest_wait(const struct bf_attempt *attempt)
+{
+    size_t passed = attempt->checkpoint.requests.count;
+    return bf_template_on_request(attempt->template,
+                                  passed == 0 || bf_awaits_request(attempt) ? passed : passed - 1);
+}
+
+static bool can_play_again(const struct bf_template *template)
+{
+    size_t waits = 0;
+    for (size_t i = 0; i < template->step_count; i++) {
+        if (template->steps[i].guard)
+            return false;
+        waits += template->steps[i].on_request;
+    }
+    return waits == 1;
+}
+
+bool bf_attempt_can_play(const struct bf_attempt *attempt)
+{
+    return bf_awaits_request(attempt) || can_play_again(attempt->template);
+}
+
 void bf_on_request(struct bf_attempt *attempt, const struct bf_attempt_event *event)
 {
     struct bf_checkpoint *checkpoint = &attempt->checkpoint;
-    if (attempt->state != BF_ATTEMPT_LIVE || !attempt->link.up || checkpoint->paused)
+    if (attempt->state != BF_ATTEMPT_LIVE || !attempt->link.up || checkpoint->paused ||
+        !bf_attempt_can_play(attempt))
         return;
-    while ((size_t)checkpoint->step > bf_template_first_on_request(attempt->template))
-        forget_last_step(attempt);
-    bf_replace(&checkpoint->request, event->text);
+    if (!bf_awaits_request(attempt)) {
+        while ((size_t)checkpoint->step > bf_template_on_request(attempt->template, 0))
+            forget_last_step(attempt);
+        bf_strings_free(&checkpoint->requests);
+    }
+    bf_strings_add(&checkpoint->requests, event->text);
     checkpoint->finished = checkpoint->result.complete = false;
 }
 

@@ -24,6 +24,8 @@ const struct bf_step *bf_current_step(const struct bf_attempt *attempt);
 const struct bf_step *bf_next_step(const struct bf_attempt *attempt);
 /* Whether it runs a program or starts sidecars, and so needs a turn and its network. */
 bool bf_step_runs_programs(const struct bf_step *step);
+/* Whether the next step is `on_request`, and no client has asked for it. */
+bool bf_awaits_request(const struct bf_attempt *attempt);
 /* The sooner of two times, of which 0 is never. */
 int64_t bf_sooner(int64_t one, int64_t other);
 struct bf_link_watch *bf_link_of(struct bf_attempt *attempt, size_t container);

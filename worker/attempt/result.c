@@ -8,11 +8,11 @@
 
 enum { DELIVER_AGAIN_MS = 1000, SIGNAL_LAG_MS = 1000 };
 
-/* Its clients have the routes and the network of its last step. */
+/* Its clients have the routes and the network of the step before its wait. */
 static enum bf_attempt_state go_live(struct bf_attempt *attempt)
 {
     const struct bf_template *template = attempt->template;
-    size_t played = bf_template_first_on_request(template);
+    size_t played = bf_attempt_latest_wait(attempt);
     if (played > 0)
         bf_act_with(attempt, (struct bf_action){.kind = BF_DO_OPEN_ROUTES,
                                                 .step = &template->steps[played - 1]});

@@ -24,7 +24,7 @@ static void end_current(struct bf_attempt *attempt, enum bf_step_end end, const 
 static enum bf_attempt_state take_next_step(struct bf_attempt *attempt)
 {
     const struct bf_step *step = bf_next_step(attempt);
-    if (step == NULL || (step->on_request && attempt->checkpoint.request == NULL) ||
+    if (step == NULL || (step->on_request && bf_awaits_request(attempt)) ||
         !bf_step_may_begin(step, &attempt->checkpoint.result, attempt->order->inputs)) {
         attempt->checkpoint.result.complete = true;
         return finish(attempt);

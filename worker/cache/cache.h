@@ -45,6 +45,8 @@ struct bf_needs {
 /* What a box is made from. */
 struct bf_assets {
     struct bf_image_facts image;
+    struct bf_image_facts origin;    /* of the template's origin_image */
+    char *origin_item;               /* its name in the cache */
     struct bf_image_facts *sidecars; /* their images, in the template's order */
     size_t sidecar_count;
     cJSON *trees;     /* a blob mount's path -> the folder to mount there */

@@ -51,6 +51,8 @@ struct bf_cache_lease {
 
 static const struct bf_field assets_fields[] = {
     BF_FIELD_OF(bf_assets, image, BF_RECORD, &bf_image_facts_shape),
+    BF_FIELD_OF(bf_assets, origin, BF_RECORD, &bf_image_facts_shape),
+    BF_FIELD(bf_assets, origin_item, BF_TEXT),
     BF_FIELD_LIST(bf_assets, sidecars, sidecar_count, &bf_image_facts_shape),
     BF_FIELD(bf_assets, trees, BF_MAP),
     BF_FIELD(bf_assets, originals, BF_MAP),
@@ -144,7 +146,10 @@ static void want_image(struct bf_cache_lease *lease, const struct bf_image *imag
     request.group = (char *)lease->needs.group;
     request.secrets = (cJSON *)lease->needs.secrets;
     request.allow = lease->needs.template->allow;
-    struct bf_pin *pin = hold(lease, BF_ITEM_IMAGE, bf_sha256(text, strlen(text)).hex);
+    struct bf_digest name = bf_sha256(text, strlen(text));
+    if (facts == &lease->assets->origin)
+        bf_replace(&lease->assets->origin_item, name.hex);
+    struct bf_pin *pin = hold(lease, BF_ITEM_IMAGE, name.hex);
     pin->facts = facts;
     await(pin, (struct bf_item_source){.image = request});
 }
@@ -155,6 +160,11 @@ static void want_images(struct bf_cache_lease *lease, bool bases)
     const struct bf_template *template = lease->needs.template;
     struct bf_assets *assets = lease->assets;
     const struct bf_image *base = &template->base_image;
+    if (names_an_image(&template->origin_image)) {
+        static const struct bf_image none;
+        want_image(lease, bases ? base : &template->origin_image, base, &assets->origin);
+        base = &none;
+    }
     want_image(lease, bases ? base : &template->image, base, &assets->image);
     while (assets->sidecar_count < template->service_count)
         *BF_APPEND(assets->sidecars, assets->sidecar_count) = (struct bf_image_facts){0};
@@ -298,6 +308,8 @@ struct bf_cache_lease *bf_cache_reacquire(struct bf_cache *cache, const struct b
     lease->stage = STAGE_DONE;
     hold_trees(lease, assets->trees);
     hold_trees(lease, assets->originals);
+    if (assets->origin_item != NULL)
+        hold(lease, BF_ITEM_IMAGE, assets->origin_item);
     return lease;
 }
 
@@ -415,7 +427,8 @@ void bf_cache_originals(struct bf_cache_lease *lease, const char *dir,
     lease->done = start_search;
     lease->context = lease;
     if (search->found == NULL) {
-        search->image = bf_strdup(lease->assets->image.id);
+        const struct bf_assets *assets = lease->assets;
+        search->image = bf_strdup(assets->origin.id != NULL ? assets->origin.id : assets->image.id);
         search->dir = bf_strdup(dir);
         bf_strings_extend(&search->paths, paths);
         /* The 2 passes over what 0.2.0 cached, which may call a file absent that is not. */

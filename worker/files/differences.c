@@ -94,7 +94,7 @@ int bf_note_state(struct bf_file_task *task, struct bf_err *err)
     BF_FREE char *mark = overlay_mark(task);
     if (bf_remove_tree(mark, err) < 0 || open_working_directory(task, err) < 0)
         return -1;
-    int fresh = bf_overlay_is_fresh(task, err);
+    int fresh = task->blob == NULL ? bf_overlay_is_fresh(task, err) : 0;
     if (fresh != 0)
         return fresh < 0 ? -1 : bf_file_write(mark, "", 0, 0600, err);
     return bf_listing_save(task, err);
@@ -143,15 +143,40 @@ static int note_listed(struct bf_file_task *task, struct bf_differences *found, 
     return 0;
 }
 
-int bf_gather_changes(struct bf_file_task *task, struct bf_err *err)
+static int find_differences(struct bf_file_task *task, struct bf_differences *found,
+                            struct bf_err *err)
 {
     BF_FREE char *mark = overlay_mark(task);
-    BF_AUTO(differences_free) struct bf_differences found = {0};
-    bf_globs_add(&found.include, &task->step.include);
+    bf_globs_add(&found->include, &task->step.include);
     bool by_overlay = task->upper != NULL && bf_is_file(mark);
-    if (open_working_directory(task, err) < 0 ||
-        (by_overlay ? bf_overlay_compare : bf_listing_compare)(task, &found, err) < 0 ||
-        note_listed(task, &found, err) < 0)
+    if (open_working_directory(task, err) < 0)
+        return -1;
+    return (by_overlay ? bf_overlay_compare : bf_listing_compare)(task, found, err);
+}
+
+int bf_list_touched(struct bf_file_task *task, struct bf_err *err)
+{
+    BF_AUTO(differences_free) struct bf_differences found = {0};
+    BF_BUFFER new = {0};
+    if (find_differences(task, &found, err) < 0)
+        return -1;
+    struct bf_buffer *old = &found.deleted;
+    for (size_t i = 0; i < found.changed_count; i++)
+        bf_differences_add(&found, found.changed[i].is_new ? &new : old, found.changed[i].name);
+    if (found.overflow != NULL || task->files->past_limit != NULL)
+        return bf_fail(err, BF_ELIMIT, "the working directory has too many changes to list");
+    BF_BLOB_WRITER *writer = bf_blob_writer_new(task->blobs, NULL);
+    if (bf_blob_add_bytes(writer, BF_TOUCHED_NEW, 0644, bf_buffer_text(&new), new.length, err) <
+            0 ||
+        bf_blob_add_bytes(writer, BF_TOUCHED_OLD, 0644, bf_buffer_text(old), old->length, err) < 0)
+        return -1;
+    return bf_blob_finish(writer, &task->output, err);
+}
+
+int bf_gather_changes(struct bf_file_task *task, struct bf_err *err)
+{
+    BF_AUTO(differences_free) struct bf_differences found = {0};
+    if (find_differences(task, &found, err) < 0 || note_listed(task, &found, err) < 0)
         return -1;
     if (found.deleted.length + found.skipped.length + found.changed_count == 0)
         return 0;

@@ -35,6 +35,11 @@ bool bf_same_kind(const struct bf_link_entry *a, const struct bf_link_entry *b);
 int bf_changed_files_fetch(struct bf_file_task *task, struct bf_differences *found,
                            struct bf_blob_writer *writer, struct bf_err *err);
 
+/* The two files of a blob of touched paths, each a list like those above: what is new, and what was
+ * there and has been changed or deleted. */
+#define BF_TOUCHED_NEW "new"
+#define BF_TOUCHED_OLD "old"
+
 int bf_listing_save(struct bf_file_task *task, struct bf_err *err);
 int bf_listing_compare(struct bf_file_task *task, struct bf_differences *found, struct bf_err *err);
 

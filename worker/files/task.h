@@ -64,7 +64,10 @@ void bf_file_task_cancel(struct bf_file_task *task);
 /* The kinds of work. */
 bf_file_task_work bf_put_step;     /* step, box_path, blobs, blob */
 bf_file_task_work bf_collect_step; /* step, box_path, blobs -> output, texts */
-bf_file_task_work bf_note_state;   /* box_path, skip, lower, upper -> a listing at host_path */
+/* box_path, skip, lower, upper; blobs and blob if it has one of touched paths -> a listing at
+ * host_path */
+bf_file_task_work bf_note_state;
+bf_file_task_work bf_list_touched; /* box_path, skip, lower, upper, host_path, blobs -> output */
 bf_file_task_work
     bf_gather_changes;           /* those, step, blobs -> output (raw), paths (originals wanted) */
 bf_file_task_work bf_make_patch; /* step, blobs, blob (raw), host_path -> output, patch */

@@ -54,7 +54,18 @@ struct bf_file_task *bf_workdir_watch(const struct bf_workdir *workdir, const st
 {
     struct bf_file_task *task = new_listing_task(workdir);
     bf_strings_extend(&task->step.include, &step->include);
+    task->blobs = bf_strdup(workdir->box->blobs);
+    task->blob = bf_strdup(step->blob);
     bf_file_task_start(task, workdir->box->link, bf_note_state, done, owner);
+    return task;
+}
+
+struct bf_file_task *bf_workdir_list_touched(const struct bf_workdir *workdir,
+                                             bf_file_task_done *done, void *owner)
+{
+    struct bf_file_task *task = new_listing_task(workdir);
+    task->blobs = bf_strdup(workdir->box->blobs);
+    bf_file_task_start(task, workdir->box->link, bf_list_touched, done, owner);
     return task;
 }
 
@@ -173,6 +184,10 @@ struct bf_patching *bf_patching_start(struct bf_workdir *workdir, const struct b
     *patching = (struct bf_patching){
         .workdir = workdir, .blobs = bf_strdup(blobs), .done = done, .owner = owner};
     bf_record_copy(&bf_step_shape, step, &patching->step);
+    const struct bf_template *template = workdir->box->template;
+    for (size_t i = 0; i < template->step_count && patching->step.against == NULL; i++)
+        if (template->steps[i].watch)
+            patching->step.against = bf_strdup(template->steps[i].against);
     DL_APPEND(workdir->patchings, patching);
     if (workdir->patchings == patching)
         gather(patching);

@@ -25,6 +25,11 @@ struct bf_workdir {
 struct bf_file_task *bf_workdir_watch(const struct bf_workdir *workdir, const struct bf_step *step,
                                       bf_file_task_done *done, void *owner);
 
+/* Lists the paths that have changed since, as a blob among the box's. The `watch` step of a copy of
+ * the box takes that blob, so that the copy's patches start where this box's do. */
+struct bf_file_task *bf_workdir_list_touched(const struct bf_workdir *workdir,
+                                             bf_file_task_done *done, void *owner);
+
 /* Collects changes or commits. `done` gets the last task. The owner frees the patching there, or
  * earlier to cancel it. */
 struct bf_patching *bf_patching_start(struct bf_workdir *workdir, const struct bf_step *step,

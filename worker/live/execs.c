@@ -216,23 +216,24 @@ static void on_ended(void *owner, const struct bf_stream_end *end, const struct 
 }
 
 /* The step whose user and variables a client's commands have. */
-static const struct bf_step *model_step(const struct bf_template *template)
+static const struct bf_step *model_step(const struct bf_attempt *attempt)
 {
     static const struct bf_step none;
-    size_t first = bf_template_first_on_request(template);
-    return first > 0 && first < template->step_count ? &template->steps[first - 1] : &none;
+    const struct bf_template *template = attempt->template;
+    size_t wait = bf_attempt_latest_wait(attempt);
+    return wait > 0 && wait < template->step_count ? &template->steps[wait - 1] : &none;
 }
 
-bool bf_execs_need_secrets(const struct bf_template *template)
+bool bf_execs_need_secrets(const struct bf_attempt *attempt)
 {
-    return cJSON_GetArraySize(template->secret_env) > 0 ||
-           cJSON_GetArraySize(model_step(template)->secret_env) > 0;
+    return cJSON_GetArraySize(attempt->template->secret_env) > 0 ||
+           cJSON_GetArraySize(model_step(attempt)->secret_env) > 0;
 }
 
-static int add_fields(const struct bf_box *box, const struct bf_stream_request *request,
+static int add_fields(const struct bf_live_setup *parts, const struct bf_stream_request *request,
                       struct bf_buffer *fields, struct bf_err *err)
 {
-    const struct bf_step *model = model_step(box->template);
+    const struct bf_step *model = model_step(parts->attempt);
     BF_JSON *env = cJSON_CreateObject();
     bf_json_merge(env, model->env);
     bf_json_merge(env, request->env);
@@ -245,12 +246,13 @@ static int add_fields(const struct bf_box *box, const struct bf_stream_request *
         .timeout_seconds = request->timeout_seconds,
         .terminal = request->terminal,
         .keep_processes = true,
+        .distrusted = model->distrusted,
     };
     int flags = BF_RUN_ALONE | BF_RUN_STRICT | (request->input ? BF_RUN_INPUT : 0) |
                 (request->key == NULL ? BF_RUN_BOUND : 0);
     bf_link_add_number(fields, "rows", request->rows);
     bf_link_add_number(fields, "columns", request->columns);
-    return bf_run_fields(box, &step, flags, fields, err);
+    return bf_run_fields(parts->box, &step, flags, fields, err);
 }
 
 static int start(struct bf_stream *stream, int64_t id, bool is_new, struct bf_err *err)
@@ -259,7 +261,7 @@ static int start(struct bf_stream *stream, int64_t id, bool is_new, struct bf_er
     struct bf_execs *execs = stream->live->execs;
     struct bf_box *box = stream->live->parts.box;
     BF_BUFFER fields = {0};
-    if (add_fields(box, &stream->request, &fields, err) < 0)
+    if (add_fields(&stream->live->parts, &stream->request, &fields, err) < 0)
         return -1;
     BF_JSON *line = is_new ? line_for(&stream->request, id) : NULL;
     BF_FREE char *text = is_new ? bf_json_print(line) : NULL;

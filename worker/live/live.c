@@ -80,6 +80,8 @@ static void begin(struct bf_stream *stream)
         bf_exec_begin(stream);
     else if (kind == BF_STREAM_PLAY)
         bf_play_go_on(stream);
+    else if (kind == BF_STREAM_PROGRESS)
+        bf_progress_begin(stream);
     else if (kind == BF_STREAM_READY)
         bf_stream_end(stream, NULL);
     else if (!pauses)
@@ -125,7 +127,10 @@ static bool has_ended(const struct bf_attempt *attempt)
 static bool is_ready_for(const struct bf_attempt *attempt, enum bf_stream_kind kind)
 {
     bool needs_steps = bf_attempt_is_live(attempt) || kind == BF_STREAM_READY;
-    if (kind == BF_STREAM_EXEC && !attempt->has_secrets && bf_execs_need_secrets(attempt->template))
+    bool needs_secrets = kind == BF_STREAM_PLAY || kind == BF_STREAM_PROGRESS
+                             ? attempt->blanks_secrets
+                             : kind == BF_STREAM_EXEC && bf_execs_need_secrets(attempt);
+    if (needs_secrets && !attempt->has_secrets)
         return false; /* as just after a restart */
     return attempt->link.up &&
            (needs_steps ? attempt->state > BF_ATTEMPT_FINISHING : attempt->relaying);

@@ -65,7 +65,7 @@ void bf_stream_pass_output(struct bf_stream *stream, const struct bf_frame *fram
 struct bf_execs *bf_execs_new(struct bf_live *live);
 void bf_execs_stop(struct bf_execs *execs);
 void bf_execs_free(struct bf_execs *execs);
-bool bf_execs_need_secrets(const struct bf_template *template);
+bool bf_execs_need_secrets(const struct bf_attempt *attempt);
 void bf_exec_begin(struct bf_stream *stream);
 
 /* transfers.c: put, get, patch, journal and recording. */
@@ -89,6 +89,7 @@ void bf_snapshot_begin(struct bf_stream *stream);
 /* play.c */
 /* Call it whenever the attempt has moved on. */
 void bf_play_go_on(struct bf_stream *stream);
+void bf_progress_begin(struct bf_stream *stream);
 /* Blocks. Sends those of the blobs in the folder that the scheduler lacks. */
 int bf_live_send_blobs(const struct bf_worker_host *host, const char *folder,
                        const struct bf_strings *blobs, struct bf_err *err);

@@ -23,7 +23,7 @@ from boxfleet.errors import (
 from boxfleet.fleet import AsyncFleet, BoxOptions, TaskOptions
 from boxfleet.ports import AsyncForward
 from boxfleet.process import AsyncProcess
-from boxfleet.results import Entry, ExecResult, Rollout, Verdict
+from boxfleet.results import Entry, ExecResult, Rollout, Score, Verdict
 from boxfleet.shell import AsyncShell
 
 __all__ = [
@@ -54,6 +54,7 @@ __all__ = [
     "Process",
     "ProgramMissing",
     "Rollout",
+    "Score",
     "Shell",
     "TaskOptions",
     "TooLarge",

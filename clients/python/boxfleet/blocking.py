@@ -189,7 +189,11 @@ class Box(_Closing[AsyncBox]):
 
     def __init__(self, inner: AsyncBox) -> None:
         super().__init__(inner)
-        self.id, self.instruction = inner.id, inner.instruction
+        self.id = inner.id
+
+    @property
+    def instruction(self) -> str:
+        return self._inner.instruction
 
     exec = _blocking(AsyncBox.exec)
     start = _wrapping(AsyncBox.start, Process)

@@ -25,11 +25,11 @@ from boxfleet.link import Link, check
 from boxfleet.making import key_header, make_box
 from boxfleet.ports import AsyncForward
 from boxfleet.process import AsyncProcess
-from boxfleet.results import Entry, ExecResult, Verdict
+from boxfleet.results import Entry, ExecResult, Score, Verdict
 from boxfleet.shell import PRELUDE, PROGRAM, AsyncShell
 
 OnOutput = Callable[[str, bytes], object]
-Record = TypeVar("Record", Entry, Verdict)
+Record = TypeVar("Record", Entry, Score, Verdict)
 _PIECE_BYTES = 256 * 1024
 
 
@@ -62,7 +62,7 @@ class _Output:
                 await self._add(name, piece[len(self._kept[name]) - seen[name] :])
                 seen[name] += len(piece)
         if result is None:
-            raise errors.Unreachable("the command's output broke off")
+            raise errors.Unreachable("the connection was lost during the command's output")
         return result
 
     async def _add(self, name: str, piece: bytes) -> None:
@@ -84,7 +84,9 @@ class AsyncBox:
         """`body` is what it was made from."""
         body = body or {}
         self.id = id
-        self.instruction: str = body["task"]["tasks"][0]["instruction"] if "task" in body else ""
+        self.instruction: str = _first_instruction(body["task"]) if "task" in body else ""
+        self._has_steps = "task" in body and bool(body["task"]["tasks"][0].get("steps"))
+        self._verify_key: str | None = None  # of a call that has had no answer
         self._for_forks = {name: body[name] for name in ("env", "secrets") if body.get(name)}
         self._link = link
         self._path = f"/v1/boxes/{quote(id, safe='')}"
@@ -181,7 +183,7 @@ class AsyncBox:
         """Listens on 127.0.0.1, by default on a free port, and passes each connection to that port
         in the box. Any user of this machine can connect."""
         if not 0 < port < 1 << 16:
-            raise errors.BadRequest("a port is from 1 to 65535")
+            raise errors.BadRequest("the port must be from 1 to 65535")
         return await AsyncForward(self._link, self.id, port).listen(local_port)
 
     async def _snapshot(self, body: dict[str, Any], key: str | None) -> dict[str, Any]:
@@ -209,12 +211,12 @@ class AsyncBox:
         async def add_fork() -> None:
             made = await make_box(self._link, body | {"snapshot": snapshot["id"]}, None, timeout)
             forks.append(fork := AsyncBox(self._link, made, body))
-            fork.instruction = self.instruction
+            fork.instruction, fork._has_steps = self.instruction, self._has_steps
 
         try:
             if lacking := set(snapshot["env"]) - body.get("env", {}).keys():
                 names = ", ".join(sorted(lacking))
-                raise errors.BadRequest(f"an attached box's forks need env= with {names}")
+                raise errors.BadRequest(f"to fork an attached box, pass env= with {names}")
             async with asyncio.TaskGroup() as group:
                 for _ in range(count):
                     group.create_task(add_fork())
@@ -230,10 +232,18 @@ class AsyncBox:
 
     async def verify(self, *, key: str | None = None) -> Verdict:
         """Runs its task's verifier by the rules of a trial. Where a trial would be an error, this
-        raises NoVerdict. Only a verifier with a box of its own can run more than once."""
+        raises NoVerdict. In a task of several steps, it verifies the current step, and
+        `instruction` becomes the next one's. Otherwise only a separate verifier can run again."""
+        # A call that was cancelled may have ended its step, and must not end the next one too.
+        if key is None and self._has_steps:
+            key = self._verify_key = self._verify_key or uuid.uuid4().hex
         answer = await self._link.request("POST", f"{self._path}/verify", headers=key_header(key))
+        self._verify_key = None
         verdict = answer.json()
-        return _record(Verdict, verdict | {"reward": float(verdict["reward"])})
+        if verdict["next_instruction"] is not None:
+            self.instruction = verdict["next_instruction"]
+        overall = verdict["overall"] and _score(Score, verdict["overall"])
+        return _score(Verdict, verdict | {"overall": overall})
 
     async def listdir(self, path: str = ".") -> list[Entry]:
         """What a folder holds, sorted by name."""
@@ -354,6 +364,15 @@ def _words(command: str | Sequence[str]) -> list[str]:
 def _record(kind: type[Record], json: dict[str, Any]) -> Record:
     """A later scheduler may send more keys."""
     return kind(**{field.name: json[field.name] for field in dataclasses.fields(kind)})
+
+
+def _score(kind: type[Record], json: dict[str, Any]) -> Record:
+    return _record(kind, json | {"reward": float(json["reward"])})
+
+
+def _first_instruction(manifest: dict[str, Any]) -> str:
+    [task] = manifest["tasks"]
+    return str((task.get("steps") or [task])[0]["instruction"])
 
 
 def _pack(folder: Path, archive: IO[bytes]) -> None:

@@ -1,5 +1,6 @@
 """An environment for Harbor: `harbor run --env boxfleet.harbor:BoxfleetEnvironment ...`."""
 
+import tomllib
 from pathlib import Path
 
 from harbor.environments.base import BaseEnvironment, ExecResult
@@ -49,6 +50,12 @@ class BoxfleetEnvironment(BaseEnvironment):
         if self._has_compose_file():
             if Path(self.environment_dir).name != "environment":
                 raise ValueError("this adapter runs no sidecars for a verifier; use `boxfleet run`")
+            # boxfleet would set up the first step, and then Harbor would do so again.
+            settings = Path(self.environment_dir).parent / "task.toml"
+            if tomllib.loads(settings.read_text(encoding="utf-8-sig")).get("steps"):
+                raise ValueError(
+                    "this adapter runs no sidecars for a task of several steps; use `boxfleet run`"
+                )
         elif not self.task_env_config.docker_image and not self._has_dockerfile():
             raise FileNotFoundError(f"{self.environment_dir} has no Dockerfile, and names no image")
 

@@ -41,13 +41,25 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Score:
     outcome: Literal["pass", "fail"]
     reward: float
     rewards: dict[str, Any]  # all the keys of a reward.json
-    failed_tests: list[str]
     reason: str | None  # as a trial's, such as verifier_timeout
     detail: str | None
+
+
+@dataclass(frozen=True)
+class Verdict(Score):
+    """The score of the step that was verified, which for most tasks is the whole task."""
+
+    failed_tests: list[str]
+    step: str | None  # its name, if the task has several
+    overall: Score | None  # what a trial would get; None while another step follows
+
+    @property
+    def done(self) -> bool:
+        return self.overall is not None
 
 
 @dataclass(frozen=True)
