@@ -59,8 +59,14 @@ static void search_trajectory(struct bf_run_search *state)
 {
     const struct bf_trial *trial = state->trial;
     struct bf_err err = {.code = BF_EMISSING};
-    bool may_have = trial->outcome == BF_RUNNING || bf_trajectory_blob(trial->files) != NULL;
-    BF_JSON *trajectory = may_have ? bf_trajectory_fetch(state->client, trial, &err) : NULL;
+    const char *blob = bf_trajectory_blob(trial->files);
+    BF_JSON *trajectory = NULL;
+    /* To find one imported trial the scheduler reads them all, so a stored blob is read here. */
+    if (trial->outcome == BF_RUNNING)
+        trajectory = bf_trajectory_fetch(state->client, trial, &err);
+    else if (blob != NULL && bf_client_pull(state->client, blob, &err) == 0)
+        trajectory =
+            bf_trajectory_load(bf_client_blobs(state->client), trial->files, trial->arm, &err);
     if (trajectory != NULL)
         bf_search_trajectory(state->search, trajectory);
     else if (err.code == BF_EMISSING)
