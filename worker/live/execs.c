@@ -145,7 +145,7 @@ static void drop_output(struct bf_execs *execs, int64_t id)
         return;
     BF_BUFFER fields = {0};
     BF_BUFFER frame = {0};
-    bf_link_add(&fields, "detail", "its output is no longer kept");
+    bf_link_add(&fields, "detail", "the command's output is no longer kept");
     bf_buffer_add(&fields, last.data, last.length);
     bf_stream_add_frame(&frame, last.type, fields.data, fields.length);
     BF_FREE char *next = bf_format("%s.next", path);
@@ -306,12 +306,15 @@ static bool admit(struct bf_stream *stream, const struct key *known)
         bf_stream_fail(stream, BF_STREAM_BAD_REQUEST, "there is no command to run");
     else if (request->key != NULL && (request->terminal || strlen(request->key) > MAX_KEY_BYTES))
         bf_stream_fail(stream, BF_STREAM_BAD_REQUEST,
-                       "a key has at most %d bytes, and a command on a terminal has none",
+                       "an idempotency key has at most %d bytes, and cannot be used for a command "
+                       "on a terminal",
                        MAX_KEY_BYTES);
     else if (known != NULL && !bf_same(known->fingerprint.hex, fingerprint_of(request).hex))
-        bf_stream_fail(stream, BF_STREAM_KEY_REUSED, "that key was used for another command");
+        bf_stream_fail(stream, BF_STREAM_KEY_REUSED,
+                       "that idempotency key was already used for another command");
     else if (known != NULL && has_other_input(known, request))
-        bf_stream_fail(stream, BF_STREAM_KEY_REUSED, "that key was used with other input");
+        bf_stream_fail(stream, BF_STREAM_KEY_REUSED,
+                       "that idempotency key was already used with different input");
     else if (known == NULL && stream->live->parts.attempt->checkpoint.paused)
         bf_stream_fail(stream, BF_STREAM_PAUSED, "the box is paused; resume it first");
     else if (known == NULL && (execs->running_count >= MAX_RUNNING || execs->count >= MAX_EXECS))
