@@ -320,7 +320,7 @@ static void assign_thread(struct bf_recorded_calls *calls, size_t place)
     const struct bf_recorded_call *kin =
         stays_with_parent(call) ? call->parent : ended_before(calls, place);
     call->thread = kin != NULL ? kin->thread : calls->thread_count;
-    if (kin == NULL)
+    if (call->thread == calls->thread_count) /* also after a first call that lacks its request */
         *BF_APPEND(calls->threads, calls->thread_count) = (struct bf_thread){.first = call};
     struct bf_thread *thread = &calls->threads[call->thread];
     thread->calls++;
