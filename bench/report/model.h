@@ -23,7 +23,8 @@ struct bf_cell {
     double sum;               /* of what is scored: passes, or the metric; an error adds nothing */
     int32_t suspected_passes; /* these two are the parts that suspected cheating earned */
     double suspected_sum;
-    int32_t tested; /* trials of which every failed test is known */
+    int32_t tested;                 /* trials of which every failed test is known */
+    struct bf_strings tested_up_to; /* for each trial whose list was cut, the last name in it */
 };
 
 /* What must be the same in every trial of a task for a comparison to be fair. */
@@ -76,6 +77,7 @@ struct bf_report_arm {
     cJSON *settings;  /* as bf_arm_settings gives them */
     bool stopped;     /* in the run that is being read: its later trials are not scored */
     bool baseline;
+    bool without_tools;
     struct bf_arm_sums sums;
 
     int64_t tasks, trials, passes, errors;

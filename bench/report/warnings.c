@@ -192,7 +192,7 @@ static char *no_tools(BF_UNUSED const struct bf_report *report, const struct bf_
     const struct bf_arm_sums *sums = &arm->sums;
     bool never =
         sums->requests.nonzero > 0 && sums->tool_calls.count > 0 && sums->tool_calls.nonzero == 0;
-    return never ? bf_strdup(arm->label) : NULL;
+    return never && !arm->without_tools ? bf_strdup(arm->label) : NULL;
 }
 
 static char *images_built(BF_UNUSED const struct bf_report *report, const struct bf_report_arm *arm)

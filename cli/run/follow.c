@@ -52,6 +52,18 @@ static int obey_interrupts(struct follower *follower, struct bf_err *err)
     return 0;
 }
 
+/* The manifest is read only now, since `resume` may have added the arm. */
+static int warn_of_no_tools(struct follower *follower, struct bf_err *err)
+{
+    if (follower->progress.silent_arms.count == 0)
+        return 0;
+    BF_MANIFEST manifest = {0};
+    if (bf_runs_manifest(follower->client, follower->run, &manifest, err) < 0)
+        return -1;
+    bf_run_progress_warn_of_no_tools(&follower->progress, &manifest);
+    return 0;
+}
+
 /* Returns 1 once the run has ended, 0 while it runs, or -1. */
 static int follow_a_while(struct follower *follower, struct bf_err *err)
 {
@@ -72,6 +84,8 @@ static int follow_a_while(struct follower *follower, struct bf_err *err)
                              &follower->progress, err) < 0)
         return -1;
     follower->seq = seq;
+    if (warn_of_no_tools(follower, err) < 0)
+        return -1;
     bf_run_progress_show(&follower->progress, status);
     return !bf_same(bf_json_text(status, "state"), "running");
 }

@@ -33,8 +33,8 @@ void bf_run_progress_clear(struct bf_run_progress *progress)
     progress->lines_drawn = 0;
 }
 
-/* Said at an arm's first trial, while most of the money is still unspent. */
-static void warn_of_no_tools(struct bf_run_progress *progress, const struct bf_trial *trial)
+/* Noted at an arm's first trial, while most of the money is still unspent. */
+static void note_no_tools(struct bf_run_progress *progress, const struct bf_trial *trial)
 {
     if (!bf_trial_finished(trial) || !(trial->tokens.output > 0) ||
         bf_strings_has(&progress->arms_answered, trial->arm))
@@ -42,11 +42,27 @@ static void warn_of_no_tools(struct bf_run_progress *progress, const struct bf_t
     bf_strings_add(&progress->arms_answered, trial->arm);
     if (trial->tool_calls > 0)
         return;
-    bf_run_progress_clear(progress);
-    bf_log(BF_WARNING,
-           "the model of %s never called a tool in trial %s; check that it and its server support "
-           "tool calls",
-           trial->arm, trial->id);
+    bf_strings_add(&progress->silent_arms, trial->arm);
+    bf_strings_add(&progress->silent_trials, trial->id);
+}
+
+void bf_run_progress_warn_of_no_tools(struct bf_run_progress *progress,
+                                      const struct bf_manifest *manifest)
+{
+    for (size_t i = 0; i < progress->silent_arms.count; i++) {
+        const char *name = progress->silent_arms.items[i];
+        const struct bf_arm *arm = bf_manifest_arm(manifest, name);
+        if (arm == NULL || arm->without_tools)
+            continue;
+        bf_run_progress_clear(progress);
+        bf_log(
+            BF_WARNING,
+            "the model of %s never called a tool in trial %s; check that it and its server support "
+            "tool calls",
+            name, progress->silent_trials.items[i]);
+    }
+    bf_strings_free(&progress->silent_arms);
+    bf_strings_free(&progress->silent_trials);
 }
 
 void bf_run_progress_see(void *context, const struct bf_trial *trial)
@@ -54,7 +70,7 @@ void bf_run_progress_see(void *context, const struct bf_trial *trial)
     struct bf_run_progress *progress = context;
     bool news =
         bf_run_tally_add(&progress->tally, trial) && progress->started && bf_trial_finished(trial);
-    warn_of_no_tools(progress, trial);
+    note_no_tools(progress, trial);
     /* The block counts passes and failures; an error deserves a line that stays. */
     if (!news || (is_live() && trial->outcome != BF_ERRORED))
         return;
@@ -210,6 +226,8 @@ void bf_run_progress_free(struct bf_run_progress *progress)
 {
     bf_run_progress_clear(progress);
     bf_run_tally_free(&progress->tally);
+    bf_strings_free(&progress->silent_arms);
+    bf_strings_free(&progress->silent_trials);
     bf_strings_free(&progress->arms_answered);
     bf_strings_free(&progress->noticed);
     free(progress->waiting);

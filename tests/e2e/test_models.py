@@ -7,12 +7,12 @@ import threading
 import time
 
 import pytest
-from support.agents import arguments, by_arm, fields
+from support.agents import ASK, arguments, by_arm, fields
 from support.common import wait_until
 from support.fleet import unix_http
 from support.gateway import KEY, REPLY_COST
 from support.provider import USAGE, Provider, Reply
-from support.tasks import SOLVE, make_task
+from support.tasks import SOLVE, make_harness, make_task
 
 PRICE = ["--price", "2,10,0.5,4"]
 VERIFIER_WITH_A_ROUTE = {"network_mode": "allowlist", "allowed_hosts": ["example.invalid"]}
@@ -41,6 +41,18 @@ def test_a_wait_for_the_provider_is_not_the_agents_time(boxfleet):
     assert fields(trial, "outcome", "agent_end", "attempts") == ("pass", "exited", 1)
     assert trial["tokens"] == USAGE and trial["cost_usd"] is None
     assert "never called a tool" in done.stderr
+
+
+def test_only_a_harness_that_offers_tools_is_expected_to_get_tool_calls(boxfleet):
+    with Provider() as provider:
+        words = arguments(boxfleet, provider, {"caller": "ask"})
+        reader = make_harness(
+            boxfleet.folder, "reader", ASK + "ask", api="openai-chat", tools=False
+        )
+        done = boxfleet("run", *words, "--harness", reader)
+    for printed in (done.stderr, done.stdout):
+        [warning] = [line for line in printed.splitlines() if "never called a tool" in line]
+        assert "caller" in warning and "reader" not in warning
 
 
 def test_a_provider_that_stays_down_is_an_error(boxfleet):
