@@ -5,6 +5,8 @@
 #include "base/image_name.h"
 #include "bench/task/test_copy.h"
 
+#include <string.h>
+
 /* The one that the environment's Compose file chooses, or else the folder's. It has no base if it
  * is absent or faulty. */
 static struct bf_dockerfile read_dockerfile(struct bf_draft *draft, const char *folder,
@@ -25,6 +27,46 @@ static struct bf_dockerfile read_dockerfile(struct bf_draft *draft, const char *
         bf_problems_fault(&draft->problems, path, 0, "has no FROM line; add one");
     }
     return dockerfile;
+}
+
+static int line_of(const struct bf_dockerfile *dockerfile, const struct bf_instruction *instruction)
+{
+    int line = 1;
+    for (size_t i = 0; i < instruction->start; i++)
+        line += dockerfile->text[i] == '\n';
+    return line;
+}
+
+/* Reports the plainly named sources that are missing, as after an incomplete checkout. Anything
+ * that takes the builder to work out is left to the builder. */
+static void check_copy(const struct bf_dockerfile *dockerfile, const struct bf_instruction *copy,
+                       const char *folder, struct bf_draft *draft)
+{
+    if (copy->flags.count > 0 || strpbrk(copy->arguments, "$\"'`\\<*?[") != NULL)
+        return;
+    BF_STRINGS words = {0};
+    bf_instruction_words(copy, &words);
+    for (size_t i = 0; i + 1 < words.count; i++) {
+        BF_FREE char *source = bf_format("%s/%s", folder, words.items[i]);
+        if (strstr(source, "..") != NULL || bf_task_has(draft, source))
+            continue;
+        BF_FREE char *path = bf_format("%s/%s/Dockerfile", draft->folder, folder);
+        bf_problems_fault(
+            &draft->problems, path, line_of(dockerfile, copy),
+            "COPY needs %s, which is missing; restore it, or remove it from this line", source);
+    }
+}
+
+/* For a Dockerfile that is sure to be built. A builder may skip all stages but the last. */
+static void check_copies(const struct bf_dockerfile *dockerfile, const char *folder,
+                         struct bf_draft *draft)
+{
+    size_t first = dockerfile->count;
+    while (first > 0 && !bf_instruction_is(&dockerfile->instructions[first - 1], "FROM"))
+        first--;
+    for (size_t i = first; i < dockerfile->count; i++)
+        if (bf_instruction_is(&dockerfile->instructions[i], "COPY"))
+            check_copy(dockerfile, &dockerfile->instructions[i], folder, draft);
 }
 
 /* On the image `base`, or on the agent's if that is NULL. */
@@ -71,6 +113,8 @@ static void choose_for_verifier(const char *override, const char *agent_image,
         put_tests_in(&copy, on_agent_image || rebased ? NULL : base, draft);
         return;
     }
+    if (chosen == NULL && image->name == NULL)
+        check_copies(&tests, draft->tests_folder, draft);
     draft->verifier_source = BF_VERIFIER_BUILT;
     image->dockerfile = rebased ? bf_dockerfile_rebase(&tests, base, override) : bf_strdup(chosen);
 }
@@ -92,6 +136,8 @@ void bf_task_choose_images(const char *override, struct bf_draft *draft)
 
     draft->builds_environment =
         override == NULL && (chosen != NULL || bf_task_has(draft, "environment/Dockerfile"));
+    if (draft->builds_environment && chosen == NULL && image->name == NULL)
+        check_copies(&environment, "environment", draft);
     if (override != NULL)
         bf_replace(&image->name, override);
     else if (draft->builds_environment)

@@ -149,6 +149,30 @@ static void the_verifier_gets_the_right_image(BF_UNUSED void **state)
     }
 }
 
+static void a_missing_file_is_reported_if_the_build_is_sure_to_need_it(BF_UNUSED void **state)
+{
+    static const struct {
+        const char *config, *file, *dockerfile, *problem;
+    } cases[] = {
+        {SEPARATE, "tests/Dockerfile", "FROM own\n\nCOPY test.sh absent /tests/",
+         "tests/Dockerfile:3: COPY needs tests/absent,"},
+        {OWN_VERIFIER, "tests/Dockerfile", "FROM own\nCOPY absent /tests/", NULL},
+        {"", "environment/Dockerfile", "FROM base\nCOPY absent /", "needs environment/absent,"},
+        {"", "environment/Dockerfile", "FROM a\nCOPY absent /\nFROM b\nCOPY . /", NULL},
+        {"", "environment/Dockerfile", "FROM a\nCOPY --from=b x /\nCOPY x* $Y /", NULL},
+        {"environment.docker_image = 'own'", "environment/Dockerfile", "FROM a\nCOPY x /", NULL},
+    };
+    for (size_t i = 0; i < BF_COUNT(cases); i++) {
+        put("task.toml", 0644, cases[i].config);
+        put(cases[i].file, 0644, cases[i].dockerfile);
+        BF_DRAFT draft;
+        bf_task_load(folder, &(struct bf_overrides){0}, &draft);
+        assert_int_equal(draft.problems.count, cases[i].problem != NULL);
+        if (cases[i].problem != NULL)
+            assert_contains(draft.problems.items[0].text, cases[i].problem);
+    }
+}
+
 static void a_saved_build_packs_just_what_it_would_copy(BF_UNUSED void **state)
 {
     put("task.toml", 0644, SEPARATE);
@@ -232,6 +256,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(only_a_plain_copy_saves_the_build),
         TEST(the_verifier_gets_the_right_image),
+        TEST(a_missing_file_is_reported_if_the_build_is_sure_to_need_it),
         TEST(a_saved_build_packs_just_what_it_would_copy),
         TEST(scripts_are_mended_and_data_is_not),
         TEST(the_hash_follows_the_contents_alone),
