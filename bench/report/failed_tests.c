@@ -43,16 +43,23 @@ static void add_failure(struct bf_row *row, int32_t arm, const char *name)
 
 void bf_row_add_failed_tests(struct bf_row *row, struct bf_cell *cell, const struct bf_trial *trial)
 {
-    /* A list that was cut does not say which of the other tests passed. */
-    if (trial->failed_test_count != (double)trial->failed_tests.count)
+    /* A list is sorted before it is cut, so it still tells about every test up to its last name.
+     * That keeps in the trials that broke a whole suite. Steps are sorted one by one. */
+    size_t listed = trial->failed_tests.count;
+    if (trial->failed_test_count == (double)listed)
+        cell->tested++;
+    else if (listed > 0 && trial->step_count == 0)
+        bf_strings_add(&cell->tested_up_to, trial->failed_tests.items[listed - 1]);
+    else
         return;
-    cell->tested++;
-    for (size_t i = 0; i < trial->failed_tests.count; i++)
+    for (size_t i = 0; i < listed; i++)
         add_failure(row, cell->arm, trial->failed_tests.items[i]);
 }
 
 void bf_row_free_failed_tests(struct bf_row *row)
 {
+    for (size_t i = 0; i < row->cell_count; i++)
+        bf_strings_free(&row->cells[i].tested_up_to);
     struct bf_failed_test *test = row->failed_tests;
     HASH_CLEAR(hh, row->failed_tests);
     while (test != NULL) {
@@ -74,17 +81,24 @@ static double gap_of(const struct bf_separating_test *test)
     return failing_share(test->worse) - failing_share(test->better);
 }
 
-/* Some arm has been tested, or the test would not be known. */
+static int32_t trials_that_tell(const struct bf_cell *cell, const char *test)
+{
+    int32_t trials = cell->tested;
+    for (size_t i = 0; i < cell->tested_up_to.count; i++)
+        trials += strcmp(test, cell->tested_up_to.items[i]) <= 0;
+    return trials;
+}
+
 static struct bf_separating_test extremes_of(const struct bf_row *row,
                                              const struct bf_failed_test *test)
 {
     struct bf_separating_test found = {.task = row->task, .test = test->name};
     for (const struct bf_cell *cell = row->cells; cell < row->cells + row->cell_count; cell++) {
-        if (cell->tested == 0)
+        int32_t trials = trials_that_tell(cell, test->name);
+        if (trials == 0)
             continue;
         const struct bf_test_record *counted = record_of(test, cell->arm);
-        struct bf_test_record record = {cell->arm, counted != NULL ? counted->failed : 0,
-                                        cell->tested};
+        struct bf_test_record record = {cell->arm, counted != NULL ? counted->failed : 0, trials};
         if (found.worse.trials == 0 || failing_share(record) > failing_share(found.worse))
             found.worse = record;
         if (found.better.trials == 0 || failing_share(record) < failing_share(found.better))
@@ -119,7 +133,7 @@ static void add_tests_of_task(struct bf_report *report, const struct bf_row *row
     for (const struct bf_failed_test *test = row->failed_tests; test != NULL;
          test = test->hh.next) {
         struct bf_separating_test found = extremes_of(row, test);
-        if (gap_of(&found) >= LEAST_GAP - 1e-9)
+        if (found.worse.trials > 0 && gap_of(&found) >= LEAST_GAP - 1e-9)
             *BF_APPEND(tests, count) = found;
     }
     count = keep_widest(tests, count, SHOWN_OF_TASK);

@@ -187,6 +187,13 @@ static double tasks_for(const struct bf_plan *plan, double gap, double repeats)
     return fmax(BF_FEWEST_DIFFERING_TASKS, bf_tasks_needed(variance_of(plan), gap, repeats));
 }
 
+/* Whether the least gap that repeats can detect is worth stating: no gap of pass rates exceeds 100
+ * points. */
+static bool has_floor(const struct bf_plan *plan)
+{
+    return plan->repeats_known && plan->detectable_with_any_repeats <= 1;
+}
+
 /* Tasks are worth more than repeats, so the fewest repeats that suffice cost least. */
 static void plan_for_gap(struct bf_plan *plan, double gap)
 {
@@ -203,7 +210,7 @@ static void plan_for_gap(struct bf_plan *plan, double gap)
     }
     BF_FREE char *size = describe(plan->options[0]);
     struct bf_phrase tasks = bf_say_count(plan->tasks_available, "task");
-    if (plan->repeats_known && plan->detectable_with_any_repeats >= gap)
+    if (has_floor(plan) && plan->detectable_with_any_repeats >= gap)
         plan->verdict =
             bf_format("No number of repeats can detect %g points on %s: the smallest detectable "
                       "gap stays above %.1f points. Use more tasks, such as %s.",
@@ -239,7 +246,7 @@ static int plan_for_budget(struct bf_plan *plan, double budget, struct bf_err *e
     plan->best = bf_record_json(&design_shape, &best);
     plan->verdict = bf_format("%s can detect %.1f points, with %s.", bf_say_dollars(budget).text,
                               100 * best.detectable, size);
-    if (plan->repeats_known && plan->variance_between > 0)
+    if (has_floor(plan) && plan->variance_between > 0)
         bf_strings_addf(&plan->notes,
                         "On %s, no number of repeats can detect a gap below %.1f points.",
                         bf_say_count(plan->tasks_available, "task").text,

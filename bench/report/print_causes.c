@@ -46,7 +46,10 @@ static void print_work(const struct bf_report *report, struct bf_sheet *sheet)
         bf_table_cell(&table, "%s", arm->label);
         bf_table_cell(&table, "%s", or_dash(arm->model));
         bf_table_cell(&table, "%s", or_dash(effort));
-        bf_table_cell(&table, "%s", bf_say_amount(bf_sample_mean(&arm->sums.turns)).text);
+        if (arm->sums.turns.count > 0)
+            bf_table_cell(&table, "%.1f", bf_sample_mean(&arm->sums.turns));
+        else
+            bf_table_cell(&table, "-");
         bf_table_cell(&table, "%s", bf_say_amount(bf_sample_mean(&arm->sums.peak_context)).text);
     }
     if (any_known)

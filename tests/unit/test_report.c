@@ -337,7 +337,8 @@ static void a_plan_splits_the_pilots_variance(BF_UNUSED void **state)
     BF_JSON *json = bf_plan_json(plan);
     assert_near(bf_json_number(json, "variance_within", 0), 0.125, 1e-12);
     assert_near(bf_json_number(json, "variance_between", 0), 35.0 / 48 - 0.0625, 1e-12);
-    assert_contains(bf_json_text(json, "verdict"), "No number of repeats can detect 10 points");
+    /* The least gap that repeats could detect is over 100 points, so it is not stated. */
+    assert_contains(bf_json_text(json, "verdict"), "Detecting 10 points needs more than");
     assert_contains(bf_json_text(json, "verdict"),
                     "622 tasks × 1 repeat: 1244 trials, about $4976");
 
@@ -420,14 +421,29 @@ static void diagnose(struct bf_trial *trial)
     trial->flag_count = trial->repeat == 1;
 }
 
+static void b_breaks_the_suite(struct bf_trial *trial)
+{
+    static char *first[] = {"early", NULL}, *last[] = {"late", NULL};
+    bool is_b = bf_same(trial->arm, "b");
+    trial->failed_tests = (struct bf_strings){is_b ? first : last, 1};
+    trial->failed_test_count = is_b ? 500 : 1;
+}
+
+static void a_cut_list_of_failed_tests_counts_up_to_its_last_name(BF_UNUSED void **state)
+{
+    BF_REPORT *report = REPORT({.trials = "ff ff", .tasks = 1, .change = b_breaks_the_suite});
+    assert_says(report, "t0    b 2/2       a 0/2        early");
+    assert_int_equal(report->separating_test_count, 1);
+}
+
 static void the_report_says_how_the_arms_differ(BF_UNUSED void **state)
 {
     BF_REPORT *report =
         REPORT({.trials = "pf pf pp pf", .tasks = 1, .b.model = "x/y", .change = diagnose});
-    assert_says(report, "b    x/y    low        30           90k");
+    assert_says(report, "b    x/y    low      30.0           90k");
     assert_says(report, "a takes 10.0 turns per trial, and b takes 30.0.");
     assert_says(report, "b fails with timeout in 2 of 4 trials, and a in 0 of 4.");
-    assert_says(report, "t0    b 2/3       a 0/4        common");
+    assert_says(report, "t0    b 3/4       a 0/4        common");
     assert_int_equal(report->separating_test_count, 1);
 
     BF_JSON *json = bf_report_json(report);
@@ -479,6 +495,7 @@ int main(void)
         cmocka_unit_test(a_plan_splits_the_pilots_variance),
         cmocka_unit_test(the_verdict_is_given_again_without_suspected_cheating),
         cmocka_unit_test(the_report_says_how_the_arms_differ),
+        cmocka_unit_test(a_cut_list_of_failed_tests_counts_up_to_its_last_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
