@@ -66,12 +66,18 @@ static void print_title(struct bf_printout *printout, const char *style, const c
     print_line(printout, style, margin, line, strlen(line));
 }
 
-static size_t count_lines(const char *text)
+/* The blank lines that end a captured screen would take the place of the output's real end. */
+static size_t count_lines(const char *text, bool with_blank_end)
 {
-    size_t count = 0;
-    for (; *text != '\0'; text += *text == '\n', count++)
-        text = strchrnul(text, '\n');
-    return count;
+    size_t count = 0, with_text = 0;
+    for (; *text != '\0'; text += *text == '\n') {
+        const char *end = strchrnul(text, '\n');
+        count++;
+        if (text + strspn(text, " \t\r") < end)
+            with_text = count;
+        text = end;
+    }
+    return with_blank_end ? count : with_text;
 }
 
 static const char *style_of(const struct bf_passage *passage, const char *line)
@@ -86,7 +92,7 @@ static void print_passage(struct bf_printout *printout, const struct bf_passage 
     const struct look *look = &looks[passage->kind];
     if (passage->title != NULL)
         print_title(printout, look->style != NULL ? look->style : CYAN, "  ", passage->title);
-    size_t count = count_lines(passage->text), kept = look->max_lines / 2;
+    size_t count = count_lines(passage->text, printout->full), kept = look->max_lines / 2;
     bool cut = !printout->full && count > look->max_lines + 1;
     printout->shortened |= cut;
     const char *line = passage->text;

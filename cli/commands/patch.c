@@ -1,4 +1,5 @@
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/box/result.h"
 #include "cli/client/jobs.h"
 #include "cli/client/runs.h"
@@ -69,6 +70,11 @@ static int print_patch(const struct bf_arguments *arguments, struct bf_err *err)
         bf_cli_print_json(answer);
     } else if (bf_json_get(trial.files, name) == NULL) {
         bf_log(BF_INFO, "The agent changed nothing.");
+    } else if (trial.patch_bytes == 0 && bf_same(name, "patch")) {
+        bf_log(BF_INFO, "The task's model.patch is empty%s.",
+               bf_json_get(trial.files, "changes_patch") != NULL
+                   ? ", but the agent changed files; --changes prints those changes"
+                   : "");
     }
     return BF_EXIT_DONE;
 }

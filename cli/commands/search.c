@@ -16,6 +16,12 @@ static void tell_totals(const struct bf_run_search *state)
     bf_log(BF_INFO, "%zu matching line%s, in %zu of %zu trial%s.", state->matches,
            bf_plural(state->matches), state->matching_trials, state->trials,
            bf_plural(state->trials));
+    for (size_t i = 0; state->arm_count > 1 && i < state->arm_count; i++) {
+        const struct bf_searched_arm *arm = &state->arms[i];
+        BF_FREE char *name = bf_text_line(arm->name);
+        bf_log(BF_INFO, "  %s: %zu of %zu trial%s", name, arm->matching_trials, arm->trials,
+               bf_plural(arm->trials));
+    }
     if (state->without_trajectory > 0)
         bf_log(BF_INFO, "Searched trials with no trajectory: %zu.", state->without_trajectory);
 }
@@ -34,11 +40,11 @@ static int search_run(const struct bf_arguments *arguments, struct bf_err *err)
     BF_TRIAL_FILTER filter = {0};
     if (status == NULL || bf_runs_read_filter(client, run, arguments, &filter, err) < 0)
         return -1;
-    struct bf_run_search state = {.client = client,
-                                  .run = run,
-                                  .filter = &filter,
-                                  .search = &search,
-                                  .json = bf_cli_wants_json(arguments)};
+    BF_RUN_SEARCH state = {.client = client,
+                           .run = run,
+                           .filter = &filter,
+                           .search = &search,
+                           .json = bf_cli_wants_json(arguments)};
     if (bf_run_search(&state, err) < 0)
         return -1;
     tell_totals(&state);

@@ -9,6 +9,7 @@
 #include "cli/results/trajectories.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #define MAX_LOG_BYTES (256 * BF_MIB)
 
@@ -86,6 +87,16 @@ static void search_log(struct bf_run_search *state, const struct bf_trial *part,
         bf_search_log(state->search, name, bf_buffer_text(&text), text.length);
 }
 
+static struct bf_searched_arm *arm_named(struct bf_run_search *state, const char *name)
+{
+    for (size_t i = 0; i < state->arm_count; i++)
+        if (bf_same(state->arms[i].name, name))
+            return &state->arms[i];
+    struct bf_searched_arm *arm = BF_APPEND(state->arms, state->arm_count);
+    arm->name = bf_strdup(name);
+    return arm;
+}
+
 static void search_trial(void *context, const struct bf_trial *trial)
 {
     struct bf_run_search *state = context;
@@ -103,6 +114,9 @@ static void search_trial(void *context, const struct bf_trial *trial)
                 search_log(state, trial->step_count > 0 ? &trial->steps[i] : trial, *log);
     state->trials++;
     state->matching_trials += state->matches > before;
+    struct bf_searched_arm *arm = arm_named(state, trial->arm);
+    arm->trials++;
+    arm->matching_trials += state->matches > before;
     (void)fflush(stdout);
 }
 
@@ -118,4 +132,11 @@ int bf_run_search(struct bf_run_search *state, struct bf_err *err)
         (void)printf("],\"trials\":%zu,\"matching_trials\":%zu,\"without_trajectory\":%zu}\n",
                      state->trials, state->matching_trials, state->without_trajectory);
     return 0;
+}
+
+void bf_run_search_free(struct bf_run_search *state)
+{
+    for (size_t i = 0; i < state->arm_count; i++)
+        free(state->arms[i].name);
+    free(state->arms);
 }

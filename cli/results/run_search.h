@@ -9,6 +9,11 @@
 /* The places that are logs, for bf_search_begin. */
 extern const char *const bf_searched_logs[];
 
+struct bf_searched_arm {
+    char *name;
+    size_t trials, matching_trials;
+};
+
 /* The caller fills in the first group, and zeroes the rest. */
 struct bf_run_search {
     struct bf_client *client;
@@ -21,8 +26,13 @@ struct bf_run_search {
     size_t matches;
     size_t trials;
     size_t matching_trials;
+    struct bf_searched_arm *arms;
+    size_t arm_count;
     size_t without_trajectory;
     size_t unread; /* files, each of which has had a warning */
 };
+
+#define BF_RUN_SEARCH BF_AUTO(bf_run_search_free) struct bf_run_search
+void bf_run_search_free(struct bf_run_search *state);
 
 int bf_run_search(struct bf_run_search *state, struct bf_err *err);

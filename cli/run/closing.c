@@ -11,6 +11,7 @@
 #include "cli/run/words.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct closing {
     struct bf_report *report; /* NULL where the results go out as JSON */
@@ -49,7 +50,7 @@ static void see_error(struct closing *closing, const struct bf_trial *trial)
         !bf_trial_error_is_final(trial) && dropped == BF_NOT_DROPPED && !closing->race_is_over;
     if (closing->errors++ == 0) {
         closing->first_error = bf_strdup(trial->id);
-        closing->first_detail = trial->detail != NULL ? bf_text_line(trial->detail) : NULL;
+        closing->first_detail = bf_strdup(trial->detail);
     }
 }
 
@@ -92,7 +93,8 @@ static void tell_errors(const struct closing *closing, const char *run)
     bf_log(BF_INFO, "%zu trial%s ended in an error: see `boxfleet logs %s`%s.", closing->errors,
            bf_plural(closing->errors), closing->first_error, cure);
     if (closing->first_detail != NULL)
-        bf_log(BF_INFO, "The first error: %s", closing->first_detail);
+        bf_log(BF_INFO, "The first error: %.*s", (int)strcspn(closing->first_detail, "\n"),
+               closing->first_detail);
     if (closing->final_errors > 0)
         bf_log(BF_INFO,
                "`resume --errors` skips %zu of them, because the agent may have caused the error "

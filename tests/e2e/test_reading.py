@@ -45,6 +45,14 @@ def test_a_person_gets_every_turn_in_order_and_no_control_character(program):
     assert "needle" not in done.stdout and "--full" in done.stderr
 
 
+def test_blank_lines_at_the_end_of_a_screen_hide_no_output(boxfleet):
+    screen = json.dumps(EVERYTHING).replace("all pass", "all\\n" * 7 + "pass" + "\\n " * 30)
+    boxfleet(
+        "import", write_job(boxfleet.folder / "job", {"all": json.loads(screen)}), "--name", "r"
+    )
+    assert "  | all\n" * 7 + "  | pass\n\n" in boxfleet("trajectory", TRIAL).stdout
+
+
 def test_chosen_turns_are_whole(program):
     done = program("trajectory", TRIAL, "--turn", "2-3")
     assert "line 50\n" in done.stdout and "turn 4" not in done.stdout and done.stderr == ""
