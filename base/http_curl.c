@@ -93,8 +93,9 @@ static void use_peer(struct bf_curl *curl, const struct bf_http_peer *peer)
         curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_if_allowed);
         curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, curl);
     }
-    if (peer->ca_file != NULL)
-        curl_easy_setopt(easy, CURLOPT_CAINFO, peer->ca_file);
+    const char *ca_file = peer->ca_file != NULL ? peer->ca_file : getenv("SSL_CERT_FILE");
+    if (ca_file != NULL && ca_file[0] != '\0')
+        curl_easy_setopt(easy, CURLOPT_CAINFO, ca_file);
     if (peer->pin != NULL)
         use_pin(easy, peer->pin);
     curl_easy_setopt(easy, CURLOPT_SSLCERT, peer->cert_file);

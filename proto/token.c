@@ -92,7 +92,6 @@ int bf_address_open(const char *url, const char *token_file, struct bf_address *
     const char *dot = strchr(out->token, '.');
     if (dot != NULL && bf_is_digest(dot + 1))
         out->peer.pin = dot + 1;
-    out->peer.ca_file = getenv("SSL_CERT_FILE");
     if (read_url(url, out, err) == 0)
         return 0;
     bf_address_free(out);

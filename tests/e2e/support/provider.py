@@ -10,6 +10,7 @@ history, so any number of agents can share it.
 """
 
 import json
+import ssl
 import sys
 import threading
 import time
@@ -354,6 +355,13 @@ class Provider:
         self._server.provider = self
         self.port = self._server.server_address[1]
         self.url = f"http://{host}:{self.port}/v1"
+
+    def use_tls(self, cert, key):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(cert, key)
+        self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        self.url = self.url.replace("http:", "https:")
+        return self
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
