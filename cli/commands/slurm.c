@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "proto/token.h"
+#include "scheduler/local/home.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -215,13 +216,12 @@ static int up(const struct bf_arguments *arguments, struct bf_err *err)
         bf_address_open(bf_cli_scheduler(arguments), token_file, &supply.scheduler, err) < 0)
         return -1;
     BF_FREE char *path = realpath(token_file, NULL);
-    BF_FREE char *program = realpath("/proc/self/exe", NULL);
+    BF_FREE char *program = bf_own_program();
     const char *url = supply.scheduler.url;
     BF_FREE char *name = bf_format("boxfleet-%.8s", bf_sha256(url, strlen(url)).hex);
     supply.job_name = name;
     supply.token_file = path;
-    if (program != NULL)
-        setenv("BOXFLEET_PROGRAM", program, false);
+    setenv("BOXFLEET_PROGRAM", program, false);
     bf_log(BF_INFO, "Keeping up to %lld jobs named %s. Ctrl-C leaves them as they are.",
            (long long)supply.max_jobs, name);
     int status = path != NULL ? keep_up(&supply, interval_seconds, err)

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "worker/sandbox/engines.h"
+#include "worker/sandbox/spawn.h"
 
 #include <link.h>
 #include <string.h>
@@ -34,26 +35,29 @@ static bool is_static(const struct bf_buffer *program)
     return true;
 }
 
-/* Returns its path, or NULL. */
-static const char *read_busybox(struct bf_buffer *program, struct bf_err *err)
+/* Returns its path, for the caller to free, or NULL. */
+static char *read_busybox(struct bf_buffer *program, struct bf_err *err)
 {
-    static const char *const places[] = {"/bin/busybox", "/bin/busybox.static", "/sbin/busybox"};
-    for (size_t i = 0; i < BF_COUNT(places); i++) {
-        if (bf_file_read(places[i], 64 * BF_MIB, program, err) == 0 && is_static(program))
-            return places[i];
+    static const char *const names[] = {"busybox", "busybox.static", "/bin/busybox",
+                                        "/sbin/busybox"};
+    for (size_t i = 0; i < BF_COUNT(names); i++) {
+        BF_FREE char *path = bf_find_program(names[i]);
+        if (path != NULL && bf_file_read(path, 64 * BF_MIB, program, err) == 0 &&
+            is_static(program))
+            return BF_TAKE(path);
         bf_buffer_free(program);
     }
     bf_err_set(err, BF_EINPUT,
-               "the image is made from a static BusyBox, and there is none at %s; install "
-               "it, as with `apt-get install busybox-static`",
-               places[0]);
+               "the image is made from a static BusyBox, and there is none on PATH; install one, "
+               "for example with `apt-get install busybox-static`");
     return NULL;
 }
 
 static int add_busybox(struct bf_blob_writer *writer, struct bf_err *err)
 {
     BF_BUFFER program = {0};
-    const char *argv[] = {read_busybox(&program, err), "--list", NULL};
+    BF_FREE char *path = read_busybox(&program, err);
+    const char *argv[] = {path, "--list", NULL};
     BF_PROCESS list = {.argv = argv};
     if (argv[0] == NULL || bf_process_check(&list, err) < 0 ||
         bf_blob_add_bytes(writer, "bin/busybox", 0755, program.data, program.length, err) < 0)

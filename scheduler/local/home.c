@@ -88,6 +88,9 @@ bool bf_is_worker_setting(const char *variable)
 /* The link itself always works, but would have `top` call the process "exe". */
 char *bf_own_program(void)
 {
+    /* In a bundle, the link names only the loader; see deploy/slurm/bundle.sh. */
+    if (getenv("BOXFLEET_LAUNCHER") != NULL)
+        return bf_strdup(getenv("BOXFLEET_LAUNCHER"));
     char *path = realpath("/proc/self/exe", NULL);
     return path != NULL ? path : bf_strdup("/proc/self/exe");
 }

@@ -100,6 +100,25 @@ def test_the_demo_runs_from_the_package_in_a_clean_debian(boxfleet, tmp_path):
     assert "scripted-checking" in output("unshare", "-m", "sh", "-c", demo, env=boxfleet.env).stdout
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("engine_name", ["direct"])
+def test_the_bundle_runs_the_demo_on_its_own_libraries_and_busybox(boxfleet, tmp_path):
+    output(ROOT / "deploy/slurm/bundle.sh", tmp_path / "bundle.tar.gz", PROGRAM)
+    output("tar", "-C", tmp_path, "-xf", tmp_path / "bundle.tar.gz")
+    top = (tmp_path / "boxfleet").rename(tmp_path / "moved here")
+    path = f"{top}/bin:{boxfleet.env['PATH']}"
+    env = boxfleet.env | {"PATH": path, "BOXFLEET_IDLE_EXIT": "1s"}
+
+    traced = output("boxfleet", "--version", env=env | {"LD_DEBUG": "libs"}).stderr
+    after_the_launcher = traced.rsplit("transferring control", 2)[1]
+    loaded = re.findall(r"calling init: (.*\.so.*)", after_the_launcher)
+    assert f"{top}/lib/libc.so.6" in loaded
+    assert [name for name in loaded if not name.startswith(f"{top}/lib/")] == []
+
+    demo = "mount --bind /dev/null /bin/busybox && exec boxfleet demo --repeats 1"
+    assert "scripted-checking" in output("unshare", "-m", "sh", "-c", demo, env=env).stdout
+
+
 USE_THE_CLIENT = """
 import boxfleet, sys
 from importlib import metadata, resources
