@@ -107,8 +107,11 @@ static char *explain_hosts(const struct bf_core *core, const struct job *job)
     BF_BUFFER others = {0};
     size_t full = 0;
     size_t unfit = 0;
+    bool lacks_time = false;
     EACH(host, core->hosts) {
         const char *reason = host_reason(core, host, job);
+        lacks_time |=
+            bf_host_excuse(core, host) == NULL && bf_host_ends_too_soon(core, host, job->kind);
         full += reason == NULL;
         if (reason == NULL && full == 1 && core->now < host->refuses_until && host->refusal != NULL)
             bf_buffer_printf(&others, "; %s refused a job (%s)", host->saved.name, host->refusal);
@@ -120,6 +123,9 @@ static char *explain_hosts(const struct bf_core *core, const struct job *job)
     }
     if (unfit > HOSTS_NAMED)
         bf_buffer_printf(&others, "; %zu more hosts cannot run the job", unfit - HOSTS_NAMED);
+    if (lacks_time)
+        bf_buffer_printf(&others, "; the job's timeouts add up to %s",
+                         bf_show_duration(job->kind->needs.seconds).text);
     if (full > 0)
         explain_share(core, group_of(job)->user, &others);
     BF_FREE char *wanted = describe_needs(&job->kind->needs);

@@ -435,3 +435,5 @@ bool bf_any_host_fits(const struct bf_core *core, const struct kind *kind);
 /* Why this job may not go to a host that fits it, even with room; or NULL. */
 const char *bf_host_objection(const struct bf_core *core, const struct host *host,
                               const struct job *job);
+bool bf_host_ends_too_soon(const struct bf_core *core, const struct host *host,
+                           const struct kind *kind);

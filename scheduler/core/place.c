@@ -61,11 +61,17 @@ static bool awaits_a_builder(const struct bf_core *core, const struct kind *kind
     return false;
 }
 
+bool bf_host_ends_too_soon(const struct bf_core *core, const struct host *host,
+                           const struct kind *kind)
+{
+    return host->ends_at != 0 && (double)(host->ends_at - core->now) < kind->needs.seconds * 1000;
+}
+
 const char *bf_host_objection(const struct bf_core *core, const struct host *host,
                               const struct job *job)
 {
     const struct kind *kind = job->kind;
-    if (host->ends_at != 0 && (double)(host->ends_at - core->now) < kind->needs.seconds * 1000)
+    if (bf_host_ends_too_soon(core, host, kind))
         return "will shut down before the job could finish";
     if (host->faults > 0 && job->failed_on == bf_key_of(host->saved.name) &&
         another_host_would_do(core, kind))

@@ -206,6 +206,7 @@ static void a_host_takes_no_job_that_would_outlast_it(BF_UNUSED void **state)
     world_wait(world, 22000);
     assert_int_equal(count(group, BF_JOB_QUEUED), 1);
     assert_waits_because(group, "h0 will shut down before");
+    assert_waits_because(group, "timeouts add up to 10");
 }
 
 /* 40 images, each for two arms side by side, in four rounds. By chance alone, each image would come
