@@ -94,17 +94,15 @@ start_scheduler() {
     echo "$BOXFLEET_SCHEDULER" >"$folder/scheduler"
 }
 
+# An idle worker stays, because the job keeps its node and the run may need that node later.
 start_workers() {
-    env -u BOXFLEET_TOKEN BOXFLEET_SLURM_HEAD="$SLURMD_NODENAME" \
+    env -u BOXFLEET_TOKEN BOXFLEET_SLURM_HEAD="$SLURMD_NODENAME" BOXFLEET_WORKER_EXIT_WHEN_IDLE=0 \
         bash -c "$(boxfleet slurm script)" workers.sh --token-file "$folder/worker.token" &
     workers=$!
 }
 
-# Workers leave when they are idle, as they are while kits are being made.
-keep_workers() {
-    is_alive "$workers" && return
-    wait "$workers" || fail "the workers have failed; see their errors above"
-    start_workers
+check_workers() {
+    is_alive "$workers" || fail "the workers have exited; see their errors above"
 }
 
 # The folder's only run, if it has one yet.
@@ -122,12 +120,21 @@ check_arguments() {
     fi
 }
 
+# The next job of a chain must not restart a run that was cancelled, or that stopped early with its
+# verdict. Resuming the second would turn early stopping off, and pay for every remaining trial.
+was_stopped_on_purpose() {
+    [[ -n $run && $(boxfleet status "$run" --json) =~ \"reason\":\ *\"(decided|user)\" ]]
+}
+
 submit() {
     # With a host in sight, a task that is too large for the job is refused, and does not wait.
     until boxfleet hosts --json | grep '"joined": *true' >/dev/null; do
-        keep_workers
+        check_workers
         pause
     done
+    # The workers read a shared image store themselves. A client that saw it would upload every
+    # image, and each would be copied into the backup and out again.
+    local -x BOXFLEET_WORKER_IMAGE_STORE=
     if [ -z "$run" ]; then
         boxfleet run "$@" --detach >/dev/null &
     elif [ "$1" = resume ]; then
@@ -137,7 +144,7 @@ submit() {
     fi
     local client=$!
     while is_alive $client; do
-        keep_workers
+        check_workers
         pause
     done
     wait $client
@@ -152,9 +159,29 @@ back_up() {
     return 1
 }
 
-# Until the run has ended, or the workers have: they take no trial that would outlast the job.
+# Succeeds once no host has had a box, and the run has not changed, for $idle seconds.
+is_stalled() {
+    local hosts change
+    if ! hosts=$(boxfleet hosts --json) || [[ $hosts =~ \"boxes\":\ *[1-9] ]] ||
+        ! change=$(boxfleet status "$run" --json | grep -o '"seq": *[0-9]*'); then
+        change=busy-$SECONDS
+    fi
+    [ "$change" = "${last_change:-}" ] || last_change=$change changed_at=$SECONDS
+    [ $((SECONDS - changed_at)) -ge "$idle" ]
+}
+
+# Workers take no trial that would outlast the job, so that is the usual cause.
+give_up() {
+    echo "No trial could start for $idle seconds, so the job ends."
+    boxfleet status "$run" --json | sed -n 's/.*"waiting": *"\([^"]*\)".*/The reason: \1./p'
+    echo "Submit the job again to continue. Its --time must be over a trial's timeouts plus" \
+        "${BOXFLEET_SLURM_MARGIN:-300} seconds."
+    exit 1
+}
+
+# Until the run has ended, or cannot continue in this job.
 follow() {
-    local due=0
+    local due=0 look=0
     "$BOXFLEET_PROGRAM" wait "$run" &
     follower=$!
     while is_alive $follower && is_alive "$workers"; do
@@ -162,6 +189,10 @@ follow() {
         if [ $SECONDS -ge $due ]; then
             back_up || true
             due=$((SECONDS + interval))
+        fi
+        if [ $SECONDS -ge $look ]; then
+            ! is_stalled || give_up >&2
+            look=$((SECONDS + idle / 4 + 1))
         fi
         pause
     done
@@ -172,6 +203,7 @@ finish() {
     local code=$? patience=$((SECONDS + 10))
     trap : "${signals[@]}"
     set +e
+    kill "$follower" 2>/dev/null
     scancel --quiet --signal TERM "$SLURM_JOB_ID"
     # A scheduler that had the signal may still be on its way out.
     kill "$scheduler" 2>/dev/null
@@ -188,9 +220,10 @@ finish() {
     if [ -n "$run" ]; then
         boxfleet export "$run" --out "$folder/results.jsonl"
         boxfleet report "$run" --html "$folder/report.html" >/dev/null
-        boxfleet status "$run"
+        # The job is over, so the scheduler's reason for a wait would only say that the workers left.
+        boxfleet status "$run" | sed -e '1s/: running,/: unfinished,/' -e '/^The next trial/d'
     fi
-    kill "$scheduler" ${follower:+"$follower"} 2>/dev/null
+    kill "$scheduler" 2>/dev/null
     wait "$scheduler"
     rm -rf "$state" "$folder"/{scheduler,client.token,worker.token}
     exit "$code"
@@ -200,6 +233,8 @@ finish() {
 [[ $# -ge 2 && $1 != -* ]] || fail "give a folder for the results, and then the arguments of 'boxfleet run'"
 interval=${BOXFLEET_SLURM_BACKUP:-30}
 [[ $interval =~ ^[1-9][0-9]*$ ]] || fail "BOXFLEET_SLURM_BACKUP is '$interval'; give it in seconds, such as 30"
+idle=${BOXFLEET_SLURM_IDLE:-120}
+[[ $idle =~ ^[1-9][0-9]*$ ]] || fail "BOXFLEET_SLURM_IDLE is '$idle'; give it in seconds, such as 120"
 BOXFLEET_PROGRAM=$(type -P "${BOXFLEET_PROGRAM:-boxfleet}") ||
     fail "boxfleet is not found; put it on PATH, or set BOXFLEET_PROGRAM to its path"
 export BOXFLEET_PROGRAM BOXFLEET_WORKER_ENGINE=${BOXFLEET_WORKER_ENGINE:-direct}
@@ -220,6 +255,10 @@ run=$(find_run) workers='' follower='' signals=(TERM INT HUP USR1 USR2)
 trap finish EXIT
 trap 'echo "The job was signalled. Submit it again to continue." >&2; exit 1' "${signals[@]}"
 check_arguments "$@"
+if [ "$1" != resume ] && was_stopped_on_purpose; then
+    echo "The run was stopped on purpose. To run its other trials, submit: experiment.sh $folder resume"
+    exit 0
+fi
 start_workers
 submit "$@"
 follow

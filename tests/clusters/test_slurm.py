@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -341,9 +342,37 @@ def test_one_sbatch_runs_an_experiment_and_the_next_goes_on(boxfleet, slurm, sha
 
 def test_an_experiment_that_cannot_go_on_ends_its_job_and_says_why(boxfleet, slurm, shared, run):
     experiment = Experiment(boxfleet, slurm, shared)
-    boxfleet.env["BOXFLEET_WORKER_EXIT_WHEN_IDLE"] = "8s"
+    boxfleet.env["BOXFLEET_SLURM_IDLE"] = "8"
     arguments = run.arguments("run", 1, agent={"timeout_sec": 3600})
-    for more, words in [(["--cpus", 8], "8 CPUs"), ([], "Submit the job again")]:
+    for more, words in [(["--cpus", 8], "8 CPUs"), ([], "timeouts add up to 1h")]:
         job = experiment.submit("--time 30", [*arguments, *more], "n1")
         assert slurm.ending(job) == "FAILED" and words in experiment.log(job), experiment.log(job)
-    assert "0 of 1 trials finished" in experiment.log(job) and not run.calls
+    assert "unfinished, 0 of 1 trials finished" in experiment.log(job) and not run.calls
+
+
+def test_an_experiment_keeps_an_idle_node_and_waits_for_a_long_trial(boxfleet, slurm, shared, run):
+    experiment = Experiment(boxfleet, slurm, shared)
+    boxfleet.env |= {"BOXFLEET_WORKER_EXIT_WHEN_IDLE": "1s", "BOXFLEET_SLURM_IDLE": "4"}
+    job = experiment.submit("--nodes 2", run.arguments("run", 2, "--parallel", 1), "n1")
+    experiment.until(job, lambda: run.calls, "the first agent to call")
+    time.sleep(10)  # past both idle times
+    run.answer_all()
+    assert slurm.ending(job) == "COMPLETED", experiment.log(job)
+    assert "has been idle" not in experiment.log(job) and len(run.calls) == 2
+
+
+def test_the_next_job_leaves_a_decided_run_alone_and_no_image_is_backed_up(
+    boxfleet, slurm, shared, run
+):
+    experiment = Experiment(boxfleet, slurm, shared)
+    run.answer_all()
+    options = ["--harness", "nop", "--stop-when-decided", "--parallel", 8]
+    arguments = run.arguments("run", 60, *options)
+    counts = []
+    for _ in range(2):
+        job = experiment.submit("--cpus-per-task 4", arguments, "n1")
+        assert slurm.ending(job) == "COMPLETED", experiment.log(job)
+        assert "Packing the image" not in experiment.log(job)
+        counts.append(len(run.calls))
+    assert 0 < counts[0] == counts[1] < 60
+    assert "stopped on purpose" in experiment.log(job)
