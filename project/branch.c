@@ -36,6 +36,7 @@ void bf_branching_free(struct bf_branching *branching)
     free(branching->history);
     free(branching->repository);
     bf_buffer_free(&branching->pack);
+    bf_tally_free(&branching->ignored);
 }
 
 /* Returns the id of the empty tree, which is as long as the project's other ids. */
@@ -130,23 +131,72 @@ static int take_commits(const struct bf_patch *patch, const char *name,
                    patch->name);
 }
 
+/* Adds the files in our index that the project's .gitignore files match. */
+static int list_ignored(const char *repository, const char *project, struct bf_strings *paths,
+                        struct bf_err *err)
+{
+    static const char *const list[] = {"--work-tree=.", "ls-files",           "-z", "--cached",
+                                       "--ignored",     "--exclude-standard", NULL};
+    BF_PROCESS git = {.dir = project, .max_output = BF_GIB};
+    if (bf_git(repository, list, &git, err) < 0)
+        return -1;
+    for (size_t at = 0; at < git.out.length; at += strlen(git.out.data + at) + 1)
+        bf_strings_add(paths, git.out.data + at);
+    return 0;
+}
+
+/* A box's patch has build output and files such as .env, which `git add` would not take. */
+static int drop_ignored(const char *project, const struct bf_strings *tracked,
+                        struct bf_branching *branching, struct bf_err *err)
+{
+    static const char *const drop[] = {"--work-tree=.",  "update-index", "-z",
+                                       "--force-remove", "--stdin",      NULL};
+    BF_STRINGS ignored = {0};
+    if (list_ignored(branching->repository, project, &ignored, err) < 0)
+        return -1;
+    BF_BUFFER names = {0};
+    for (size_t i = 0; i < ignored.count; i++) {
+        if (bf_strings_has(tracked, ignored.items[i]))
+            continue;
+        bf_buffer_add(&names, ignored.items[i], strlen(ignored.items[i]) + 1);
+        bf_tally_add(&branching->ignored, ignored.items[i], false);
+    }
+    BF_PROCESS git = {.dir = project, .input = names.data, .input_length = names.length};
+    return bf_git(branching->repository, drop, &git, err);
+}
+
+/* Makes our index hold the commit `head` with the patch applied. */
+static int stage_patch(const struct bf_patch *patch, const char *project, const char *head,
+                       struct bf_branching *branching, struct bf_err *err)
+{
+    static const char *const apply[] = {"apply", "--cached", "--3way", "--whitespace=nowarn", NULL};
+    const char *repository = branching->repository;
+    BF_FREE char *read = ASK(repository, NULL, err, "read-tree", head);
+    BF_STRINGS tracked = {0};
+    if (read == NULL || list_ignored(repository, project, &tracked, err) < 0 ||
+        bf_merge_find_bases(patch, project, repository, err) < 0)
+        return -1;
+    BF_PROCESS git = {.input = patch->text.data, .input_length = patch->text.length};
+    if (bf_git(repository, apply, &git, err) == 0)
+        return drop_ignored(project, &tracked, branching, err);
+    if (git.exit_code == 0)
+        return -1;
+    return bf_merge_conflict(
+        patch, &git, "the last commit",
+        "If the patch builds on your uncommitted work, commit that work first, "
+        "or apply without --branch.",
+        err);
+}
+
 static int commit_patch(const struct bf_patch *patch, const char *project, const char *name,
                         struct bf_branching *branching, struct bf_err *err)
 {
-    static const char *const apply[] = {"apply", "--cached", "--3way", "--whitespace=nowarn", NULL};
     const char *repository = branching->repository;
     BF_FREE char *head = ASK(branching->history, NULL, err, "rev-parse", "--verify", "HEAD");
     if (head == NULL)
         return bf_fail(err, BF_EINPUT, "%s has no commit for the branch to start from", project);
-    BF_FREE char *read = ASK(repository, NULL, err, "read-tree", head);
-    if (read == NULL || bf_merge_find_bases(patch, project, repository, err) < 0)
+    if (stage_patch(patch, project, head, branching, err) < 0)
         return -1;
-    BF_PROCESS git = {.input = patch->text.data, .input_length = patch->text.length};
-    if (bf_git(repository, apply, &git, err) < 0) {
-        if (git.exit_code != 0)
-            bf_merge_conflict(patch, &git, err);
-        return bf_wrap(err, "on top of the last commit");
-    }
     BF_FREE char *tree = ASK(repository, NULL, err, "write-tree");
     BF_FREE char *message = bf_format("Apply %s\n", bf_path_name(patch->name));
     BF_FREE char *id =

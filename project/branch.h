@@ -3,6 +3,7 @@
 #pragma once
 
 #include "project/patch.h"
+#include "project/tally.h"
 
 struct bf_branch {
     char *name;
@@ -16,6 +17,7 @@ struct bf_branching {
     char *history;    /* the project's .git */
     char *repository; /* ours, which is removed when this is freed */
     struct bf_buffer pack;
+    struct bf_tally ignored; /* new files that were left out of a commit that we made */
     struct bf_branch *branches;
     size_t count;
     struct bf_branching *next; /* in another of the project's repositories */
@@ -25,8 +27,9 @@ struct bf_branching {
 void bf_branching_free(struct bf_branching *branching);
 
 /* The patch's first tip becomes `name`, and each other `name`-ITS_NAME, in each repository. A patch
- * with no commits becomes one, on top of HEAD. Changes nothing yet. Fails with BF_ECONFLICT if a
- * name is taken, or the project lacks what the commits follow. */
+ * with no commits becomes one, on top of HEAD, without the new files that .gitignore ignores.
+ * Changes nothing yet. Fails with BF_ECONFLICT if a name is taken, or the project lacks what the
+ * commits follow. */
 int bf_branching_plan(const struct bf_patch *patch, const char *project, const char *name,
                       struct bf_branching *branching, struct bf_err *err);
 /* Makes all the branches of a repository, or none. */

@@ -94,9 +94,10 @@ int bf_merge_find_bases(const struct bf_patch *patch, const char *project, const
     return 0;
 }
 
-int bf_merge_conflict(const struct bf_patch *patch, const struct bf_process *git,
-                      struct bf_err *err)
+int bf_merge_conflict(const struct bf_patch *patch, const struct bf_process *git, const char *place,
+                      const char *cure, struct bf_err *err)
 {
+    static const char absent[] = "does not exist in index";
     BF_STRINGS lines = {0};
     bf_strings_split(&lines, bf_buffer_text(&git->errors), "\n");
     BF_BUFFER reasons = {0};
@@ -104,6 +105,10 @@ int bf_merge_conflict(const struct bf_patch *patch, const struct bf_process *git
         const char *line = lines.items[i];
         if (bf_starts_with(line, "U "))
             bf_buffer_printf(&reasons, "\n  %s: both changed the same lines", line + strlen("U "));
+        else if (bf_starts_with(line, "error: ") && bf_ends_with(line, absent))
+            bf_buffer_printf(&reasons, "\n  %.*s%s has no such file",
+                             (int)(strlen(line) - strlen("error: ") - strlen(absent)),
+                             line + strlen("error: "), place);
         else if ((bf_starts_with(line, "error: ") || bf_starts_with(line, "fatal: ")) &&
                  strstr(line, "lacks the necessary blob") == NULL)
             bf_buffer_printf(&reasons, "\n  %s", line + strlen("error: "));
@@ -112,7 +117,6 @@ int bf_merge_conflict(const struct bf_patch *patch, const struct bf_process *git
     if (git->exit_code != 1)
         return bf_fail(err, BF_EINPUT, "git cannot apply %s:%s", patch->name,
                        bf_buffer_text(&reasons));
-    return bf_fail(err, BF_ECONFLICT,
-                   "the project has changed since %s was made, or already has it:%s", patch->name,
-                   bf_buffer_text(&reasons));
+    return bf_fail(err, BF_ECONFLICT, "%s conflicts with %s:%s\n%s", patch->name, place,
+                   bf_buffer_text(&reasons), cure);
 }

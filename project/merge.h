@@ -8,6 +8,7 @@
  * project's history, or in the patch's snapshot. `git apply --3way` can then merge it. */
 int bf_merge_find_bases(const struct bf_patch *patch, const char *project, const char *repository,
                         struct bf_err *err);
-/* Fails with what `git apply` said as it failed: with BF_ECONFLICT if the patch does not fit. */
-int bf_merge_conflict(const struct bf_patch *patch, const struct bf_process *git,
-                      struct bf_err *err);
+/* Fails with what `git apply` said as it failed: with BF_ECONFLICT if the patch does not fit.
+ * `place` names what it was applied to, and `cure` ends the message. */
+int bf_merge_conflict(const struct bf_patch *patch, const struct bf_process *git, const char *place,
+                      const char *cure, struct bf_err *err);

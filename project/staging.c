@@ -195,7 +195,12 @@ static int stage(const struct bf_patch *patch, const char *project,
     if (run_git(staging, merges ? "apply --whitespace=nowarn --3way" : "apply --whitespace=nowarn",
                 &patch->text, &git, err) == 0)
         return 0;
-    return git.exit_code == 0 ? -1 : bf_merge_conflict(patch, &git, err);
+    if (git.exit_code == 0)
+        return -1;
+    return bf_merge_conflict(patch, &git, "the project",
+                             "`boxfleet apply --exclude GLOB` applies the other files. To merge by "
+                             "hand, use `git apply --reject`.",
+                             err);
 }
 
 /* Should git read a patch otherwise than we did, the summary would be false. */

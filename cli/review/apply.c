@@ -131,6 +131,14 @@ static void show_branch(const struct bf_branching *branching, const struct bf_br
     bf_cli_show_files(&branch->changes);
 }
 
+static void show_ignored(const struct bf_branching *branching)
+{
+    BF_BUFFER line = {0};
+    bf_tally_describe(&branching->ignored, "ignored by .gitignore", &line);
+    if (line.length > 0)
+        bf_log(BF_INFO, "left out of the commit: %s", line.data);
+}
+
 static int apply_as_branch(const struct bf_patch *patch, const char *folder,
                            const struct bf_apply_options *options, struct review *review,
                            struct bf_err *err)
@@ -145,6 +153,7 @@ static int apply_as_branch(const struct bf_patch *patch, const char *folder,
     for (const struct bf_branching *each = branching; each != NULL; each = each->next)
         for (size_t i = 0; i < each->count; i++, count++)
             show_branch(each, &each->branches[i]);
+    show_ignored(branching);
     int agreed = bf_cli_confirm("Add to the repository in", folder, options->yes, err);
     if (agreed <= 0)
         return agreed;

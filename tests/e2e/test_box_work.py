@@ -246,6 +246,31 @@ def test_any_patch_merges_through_the_history_or_becomes_a_branch(boxfleet):
     assert (app / "lines").read_text() == merged
 
 
+def test_a_branch_made_from_a_patch_has_no_new_file_that_git_ignores(box):
+    write_files(box.project, {"kept.log": "1\n"})
+    (box.project / ".env").unlink()
+    make_repository(box.project)
+    write_files(box.project, {".gitignore": ".env\ndist/\n*.log\n"})
+    box("mkdir dist; echo 2 | tee -a .env dist/app new.txt kept.log")
+    done = box.boxfleet("apply", *box.patches(), box.project, "--yes", "--branch", "try")
+    assert "2 ignored by .gitignore (.env, dist/app)" in done.stderr
+    changes = git(box.project, "diff", "--name-status", "main", "try")
+    assert changes.split() == ["M", "kept.log", "A", "new.txt"]
+
+
+def test_a_patch_on_uncommitted_work_becomes_a_branch_once_that_is_committed(box):
+    make_repository(box.project)
+    write_files(box.project, {"notes": "mine\n"})
+    box("echo more >> notes")
+    words = ["apply", *box.patches(), box.project, "--yes", "--branch", "try"]
+    refusal = box.boxfleet(*words, code=1).stderr
+    assert "notes: the last commit has no such file" in refusal and "commit that work" in refusal
+    git(box.project, "add", "notes")
+    git(box.project, "commit", "-qm", "notes")
+    box.boxfleet(*words)
+    assert git(box.project, "show", "try:notes") == "mine\nmore"
+
+
 def test_a_kept_box_goes_on_with_its_files_its_home_and_its_options(box):
     def resume(script, *options):
         words = ["box", "--resume", "daily", "--patch", box.patch_folder, *options]
@@ -282,4 +307,5 @@ def test_setup_runs_once_and_stays_out_of_the_patch(box):
     again = ["box", "--resume", "built", "--patch", box.patch_folder, "--apply", "--yes"]
     assert box.boxfleet(*again).stdout == first
     assert box.files() == FILES | {"a.txt": "one\ntwo\ntwo\n"}
-    assert "no-such-tool" in box("true", "--setup", "no-such-tool", code=125).stderr
+    failure = box("true", "--setup", "no-such-tool", code=125).stderr
+    assert failure.endswith("\n/bin/sh: no-such-tool: not found\n")
