@@ -113,11 +113,11 @@ static void leave_empty_folders(struct bf_change_set *set)
 static void summarise(const struct bf_change_set *set, struct bf_changes *out)
 {
     static const char *const reasons[BF_FATE_COUNT] = {
-        [BF_LEFT_UNWALKED] = "of git, dependencies or caches",
+        [BF_LEFT_UNWALKED] = "in .git, dependencies or caches",
         [BF_LEFT_EXCLUDED] = "excluded or protected",
         [BF_LEFT_IGNORED] = "ignored by .gitignore",
         [BF_LEFT_TOO_LARGE] = "too large for a patch",
-        [BF_LEFT_UNFIT] = "that a patch cannot hold",
+        [BF_LEFT_UNFIT] = "empty or otherwise unfit for a patch",
     };
     struct bf_tally tallies[BF_FATE_COUNT] = {0};
     for (size_t i = 0; i < set->count; i++) {

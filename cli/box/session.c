@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 enum { SLOW_START_SECONDS = 5 };
+#define HOST_IS_BUSY                                                                               \
+    "the host is busy.\n`boxfleet ps` lists the boxes that it may be waiting for.\n"
 
 struct bf_template *bf_box_session_template(struct bf_box_session *session)
 {
@@ -54,7 +56,12 @@ static void say(const char *text)
 
 static void on_slow_start(int number BF_UNUSED)
 {
-    say("Waiting for the box: its image or project is being fetched, or the host is full\n");
+    say("Waiting for the box: its image or project is being fetched, or " HOST_IS_BUSY);
+}
+
+static void on_slow_build(int number BF_UNUSED)
+{
+    say("Waiting for the box: its image is being built, as for --setup, or " HOST_IS_BUSY);
 }
 
 static void on_late_interrupt(int number BF_UNUSED)
@@ -99,7 +106,8 @@ int bf_box_session_run(struct bf_box_session *session, const char *about, struct
     struct bf_stream_request request = {.kind = BF_STREAM_ATTACH};
     bf_console_describe(&session->console, &request);
     BF_JSON *json = bf_record_json(&bf_stream_request_shape, &request);
-    handle_once(SIGALRM, on_slow_start);
+    bool builds = session->submission.templates[0].image.context != NULL;
+    handle_once(SIGALRM, builds ? on_slow_build : on_slow_start);
     alarm(SLOW_START_SECONDS);
     /* The job ends when this closes, so it stays open until the result is there. */
     BF_CLOSE int stream = bf_client_stream(session->client, session->submission.group, json, err);

@@ -53,7 +53,7 @@ static void git_and_caches_are_counted_and_left(BF_UNUSED void **state)
                      "c/__pycache__/d.pyc .env.example");
     BF_FREE char *summary =
         assert_kept((struct bf_changes_request){0}, ".env .env.example a/x.PEM main.c");
-    assert_contains(summary, "5 of git, dependencies or caches");
+    assert_contains(summary, "5 in .git, dependencies or caches");
 }
 
 static void dependencies_come_back_as_far_as_they_were_let_in(BF_UNUSED void **state)
@@ -66,7 +66,7 @@ static void dependencies_come_back_as_far_as_they_were_let_in(BF_UNUSED void **s
     BF_FREE char *summary =
         assert_kept((struct bf_changes_request){.include = &include},
                     ".venv/d node_modules/fork/a node_modules/fork/node_modules/b");
-    assert_contains(summary, "3 of git, dependencies or caches");
+    assert_contains(summary, "3 in .git, dependencies or caches");
 }
 
 static void gitignore_hides_only_new_files(BF_UNUSED void **state)

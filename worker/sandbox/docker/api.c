@@ -88,6 +88,18 @@ struct progress {
     char *error;
 };
 
+/* Docker colours a command's stderr red, and adds lines of its own about its containers. */
+static void add_output(struct bf_buffer *kept, const char *output)
+{
+    static const char red[] = "\x1b[91m", plain[] = "\x1b[0m";
+    if (bf_starts_with(output, "Removing intermediate container "))
+        return;
+    if (bf_starts_with(output, red) && bf_ends_with(output, plain))
+        bf_buffer_add(kept, output + strlen(red), strlen(output) - strlen(red) - strlen(plain));
+    else
+        bf_buffer_add_text(kept, output);
+}
+
 static void read_progress_line(struct progress *progress)
 {
     struct bf_err ignored;
@@ -101,7 +113,7 @@ static void read_progress_line(struct progress *progress)
         bf_replace(&progress->error, error);
     const char *output = bf_json_text(line, "stream");
     if (output != NULL)
-        bf_buffer_add_text(&progress->output, output);
+        add_output(&progress->output, output);
     if (progress->output.length > KEPT_OUTPUT_BYTES)
         bf_buffer_consume(&progress->output, progress->output.length - KEPT_OUTPUT_BYTES);
 }
