@@ -8,7 +8,7 @@
 #   tests/run.sh perf NAME [ARGS]    the benchmark tests/perf/NAME.py, on an optimised build
 #   tests/run.sh soak [ARGS]         thousands of trials under random faults; needs root
 #   tests/run.sh clusters [ARGS]     Slurm (needs root), Compose, systemd and Kubernetes; takes pytest's
-#   tests/run.sh engines [SET-UP]    cgroup v2 under QEMU, Podman, gVisor, Apptainer, a newer Docker; needs root
+#   tests/run.sh engines [SETUP]     cgroup v2 under QEMU, Podman, gVisor, Apptainer, a newer Docker; needs root
 #   tests/run.sh fuzz [NAME] [SECS]  libFuzzer on one parser or on each, for ten minutes unless told
 #   tests/run.sh keep-state          at a release: keep its state folder for later ones to open
 set -euo pipefail

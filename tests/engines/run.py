@@ -1,8 +1,8 @@
 """Runs end-to-end tests on an engine other than this machine's own; docs/engines.md has the list.
 
-    run.py [SET-UP [PYTEST ARGS]]
+    run.py [SETUP [PYTEST ARGS]]
 
-Arguments take the place of the set-up's own choice of tests.
+Arguments take the place of the setup's own choice of tests.
 """
 
 import contextlib
@@ -176,7 +176,7 @@ SET_UPS = {
 
 def main(name=None, *tests):
     if name is not None and name not in SET_UPS:
-        sys.exit(f"there is no set-up '{name}', only {', '.join(SET_UPS)}")
+        sys.exit(f"there is no setup '{name}', only {', '.join(SET_UPS)}")
     if os.geteuid() != 0:
         sys.exit("run this as root: it makes namespaces and a guest's disk")
     failed = [each for each in ([name] if name else SET_UPS) if SET_UPS[each](tests) != 0]

@@ -94,9 +94,8 @@ static void the_try_before_a_run_has_16_kib(BF_UNUSED void **state)
 static void a_snapshot_of_too_many_files_is_refused_unread(BF_UNUSED void **state)
 {
     const struct bf_sandbox_changes changes = {.paths.count = 5000000, .wholes.count = 1};
-    struct bf_digest digest;
     struct bf_err err;
-    assert_int_equal(bf_layer_tar_write(NULL, &changes, NULL, -1, &digest, &err), -1);
+    assert_int_equal(bf_layer_tar_write(NULL, &changes, NULL, NULL, &err), -1);
     assert_contains(err.msg, "in 5000000 files");
 }
 

@@ -28,7 +28,7 @@ class CannotStart(BoxfleetError):
 
 
 class NotReady(BoxfleetError, TimeoutError):
-    """No box was ready within the time-out. The message says what it was waiting for."""
+    """No box was ready within the timeout. The message says what it was waiting for."""
 
 
 class NoVerdict(BoxfleetError):
