@@ -320,7 +320,7 @@ def test_no_link_leads_to_a_file_of_the_host(jobs, tmp_path):
     assert boxfleet(*box, "--", "cat", private / "key").stdout == CANARY
 
 
-# No second try
+# No second attempt
 
 
 def test_only_the_providers_own_trouble_is_retried(boxfleet):
