@@ -1,4 +1,4 @@
 /* The program's version. The database, the worker's state and the protocol have their own. */
 #pragma once
 
-#define BF_VERSION "0.2.0"
+#define BF_VERSION "0.3.0"

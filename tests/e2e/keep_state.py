@@ -21,7 +21,7 @@ from support.common import PROGRAM, ROOT, wait_until
 from support.program import Boxfleet
 from support.provider import Provider
 from support.results import import_counts
-from support.tasks import ASK_MODEL, SOLVE, make_harness, make_task
+from support.tasks import ASK_MODEL, SOLVE, make_harness, make_stepped_task, make_task
 
 RELEASES = Path(__file__).parent / "releases"
 # A run stores where its tasks were, so this is the same on every machine.
@@ -33,6 +33,7 @@ def finish_runs(boxfleet):
     make_task(STAGE / "tasks/shared")
     make_task(STAGE / "tasks/separate", separate=True)
     make_task(STAGE / "tasks/no-reward", verify="echo the verifier forgot")
+    make_stepped_task(STAGE / "tasks/steps", {"first": {}, "second": {}})
     asks = make_harness(STAGE, "asks", f"{ASK_MODEL}; echo asked; {SOLVE}", api="openai-chat")
     with Provider() as provider:
         boxfleet(
@@ -66,7 +67,10 @@ def record(boxfleet):
     trial = "finished/separate/asks/1"
     commands = [f"patch {trial}", f"logs {trial} --agent", f"logs {trial} --requests"]
     commands.append("logs finished/no-reward/nop/1 --verifier")
-    return {"runs": runs, "printed": {line: boxfleet(*line.split()).stdout for line in commands}}
+    printed = {line: boxfleet(*line.split()).stdout for line in commands}
+    recorded = [trial, "finished/steps/asks/1"]
+    trajectories = {name: boxfleet.json("trajectory", name) for name in recorded}
+    return {"runs": runs, "printed": printed, "trajectories": trajectories}
 
 
 def is_state(path):

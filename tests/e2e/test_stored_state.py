@@ -54,7 +54,10 @@ def test_trials_and_figures_are_as_the_release_gave_them(release, run):
         assert as_far_as(figures, report[part]) == figures
 
 
-def test_a_trial_that_was_not_recorded_says_so(release):
+def test_trajectories_are_as_the_release_gave_them_or_said_to_be_missing(release):
+    if then := release.then.get("trajectories"):
+        assert as_far_as(then, {name: release.json("trajectory", name) for name in then}) == then
+        return
     trial = release.json("results", "finished")["trials"][0]
     with unix_http(release.home) as http:
         answer = http.get(f"/v1/trials/{trial['id']}/trajectory")
