@@ -8,6 +8,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -211,6 +213,8 @@ static void hand_socket_over(void *context, BF_UNUSED struct MHD_Connection *mhd
 {
     struct bf_request *request = context;
     int copy = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+    /* MHD turns Nagle's algorithm back on, which delays a stream's small frames by 40 ms. */
+    (void)setsockopt(copy, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     request->connection->upgraded = true;
     (void)MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
     bf_upgraded *upgraded = request->on_upgraded;
