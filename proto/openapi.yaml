@@ -698,6 +698,21 @@ paths:
               schema: {$ref: "#/components/schemas/Entry"}
         4XX: {$ref: "#/components/responses/Refused"}
         5XX: {$ref: "#/components/responses/Failed"}
+  /v1/boxes/{box}/task:
+    parameters:
+      - $ref: "#/components/parameters/box"
+    get:
+      tags: [boxes]
+      operationId: getBoxTask
+      summary: The current instruction of the box's task
+      responses:
+        "200":
+          description: The instruction is empty if the box has no task.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/BoxTask"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
   /v1/boxes/{box}/verify:
     parameters:
       - $ref: "#/components/parameters/box"
@@ -1434,6 +1449,12 @@ components:
         mode: {type: integer}
         modified: {type: number, description: Seconds since 1970.}
         target: {type: [string, "null"]}
+    BoxTask:
+      type: object
+      required: [instruction, repeatable]
+      properties:
+        instruction: {type: string}
+        repeatable: {type: boolean, description: The same step can be verified more than once.}
     Verdict:
       type: object
       description: In a task of several steps, it is about the step that was verified.
@@ -1478,8 +1499,8 @@ components:
         task:
           type: object
           description: >-
-            As `boxfleet prepare-task` prints it. Only ttl_seconds, labels, priority and secrets go
-            with it.
+            As `boxfleet prepare-task` prints it. Only ttl_seconds, labels, priority, secrets and
+            env go with it. Its env can only give values to variables that the task uses.
         progress:
           type: object
           description: A snapshot sets this, to say how far its box had come in the task.

@@ -1,9 +1,11 @@
 #include "bench/live/plan.h"
 
 #include "base/hash.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "bench/live/task_box.h"
 #include "bench/run/agent.h"
+#include "bench/run/judges.h"
 #include "bench/run/template_parts.h"
 
 #include <math.h>
@@ -112,11 +114,42 @@ static int plan_template(struct box_body *request, struct bf_template *template,
     return read_image(request->image, &template->image, err);
 }
 
+/* A snapshot holds no secret. Without this check, only verify() would notice, after the rollout. */
+static int check_secrets(const struct box_body *request, const struct bf_live_task *live,
+                         const struct bf_template *template, struct bf_err *err)
+{
+    BF_STRINGS names = {0};
+    bf_live_task_secret_names(live, template, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        if (bf_json_text(request->secrets, name) != NULL ||
+            bf_json_text(request->env, name) != NULL)
+            continue;
+        if (bf_starts_with(name, BF_STAND_IN_FOR))
+            return bf_fail(err, BF_EINPUT,
+                           "the task's judge needs credentials, which a snapshot does not hold; "
+                           "call fork() on the box that fleet.task() returned");
+        return bf_fail(err, BF_EINPUT,
+                       "the task needs the environment variable %.100s, which a snapshot does not "
+                       "hold; pass its value in env",
+                       name);
+    }
+    const cJSON *variable = NULL;
+    cJSON_ArrayForEach(variable, request->env)
+        if (!bf_strings_has(&live->manifest.settings.env, variable->string) &&
+            !bf_strings_has(&names, variable->string))
+            return bf_fail(err, BF_EINPUT,
+                           "env has %.100s, which the task does not use; to add a variable, create "
+                           "the task's box with --env",
+                           variable->string);
+    return 0;
+}
+
 static int plan_task(const cJSON *body, struct box_body *request, struct bf_submission *out,
                      struct bf_err *err)
 {
     BF_STRINGS allowed = {0};
-    bf_strings_split(&allowed, "task image progress ttl_seconds labels priority secrets", " ");
+    bf_strings_split(&allowed, "task image progress ttl_seconds labels priority secrets env", " ");
     const cJSON *key = NULL;
     cJSON_ArrayForEach(key, body) {
         if (!bf_strings_has(&allowed, key->string))
@@ -133,6 +166,8 @@ static int plan_task(const cJSON *body, struct box_body *request, struct bf_subm
     if (status == 0)
         status = bf_live_task_template(&live, request->image != NULL ? &image : NULL,
                                        out->templates, err);
+    if (status == 0)
+        status = check_secrets(request, &live, out->templates, err);
     if (status == 0) {
         bf_live_task_describe(&live, out->templates, out->document);
         bf_manifest_blobs(&live.manifest, &out->blobs);
@@ -167,7 +202,8 @@ static void pass_variables(const struct box_body *request, struct bf_submission 
     const cJSON *variable = NULL;
     cJSON_ArrayForEach(variable, request->env) {
         bf_map_set(&out->secrets, variable->string, variable->valuestring);
-        bf_map_set(&out->templates->secret_env, variable->string, variable->string);
+        if (request->task == NULL) /* a task says who gets it, which may be only the verifier */
+            bf_map_set(&out->templates->secret_env, variable->string, variable->string);
     }
 }
 

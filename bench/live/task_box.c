@@ -38,7 +38,7 @@ int bf_live_task_read(const cJSON *body, struct bf_live_task *out, struct bf_err
         bf_record_read_strict(&bf_live_progress_shape, progress, &out->progress, err) < 0)
         return bf_wrap(err, "progress");
     if (bf_task_part(manifest->tasks, out->progress.step_count) == NULL)
-        return bf_fail(err, BF_EINPUT, "progress: the task has no step after these");
+        return bf_fail(err, BF_EINPUT, "progress.steps covers the whole task, so no step is left");
     return 0;
 }
 
@@ -166,6 +166,31 @@ static bool has_state_outside(const struct bf_task *task, const struct bf_templa
     return template->volume_count > 0 || (task->verify == NULL && template->mount_count > 0);
 }
 
+static void add_names(const cJSON *secret_env, struct bf_strings *names)
+{
+    const cJSON *variable = NULL;
+    cJSON_ArrayForEach(variable, secret_env)
+        bf_strings_add(names, variable->valuestring);
+}
+
+void bf_live_task_secret_names(const struct bf_live_task *live, const struct bf_template *template,
+                               struct bf_strings *names)
+{
+    add_names(template->secret_env, names);
+    for (size_t i = 0; i < template->step_count; i++)
+        add_names(template->steps[i].secret_env, names);
+    const struct bf_task *part;
+    for (size_t i = live->progress.step_count;
+         (part = bf_task_part(live->manifest.tasks, i)) != NULL; i++) {
+        const struct bf_environment *environment = &part->verifier_environment;
+        add_names(part->verifier.env.secret, names);
+        add_names(environment->env.secret, names);
+        for (size_t k = 0; k < environment->compose.sidecar_count; k++)
+            add_names(environment->compose.sidecars[k].secret_env, names);
+    }
+    bf_strings_sort_unique(names);
+}
+
 void bf_live_task_describe(const struct bf_live_task *live, const struct bf_template *template,
                            cJSON *document)
 {
@@ -176,6 +201,7 @@ void bf_live_task_describe(const struct bf_live_task *live, const struct bf_temp
     /* A fork would take what the agent had put there for the image's own. */
     if (!task->separate_verifier && task->step_count == 0)
         bf_json_set_text(document, "left_out", "/tests");
+    bf_json_set_flag(document, "has_steps", task->step_count > 0);
     bf_json_set_flag(document, "needs_touched", is_judged_by_changes(task));
     bf_json_set_flag(document, "needs_progress",
                      is_judged_by_changes(task) || task->step_count > 0);

@@ -28,6 +28,9 @@ int bf_live_task_read(const cJSON *body, struct bf_live_task *out, struct bf_err
 /* `snapshot`, unless NULL, replaces the image and the files that the task's box starts with. */
 int bf_live_task_template(const struct bf_live_task *live, const struct bf_image *snapshot,
                           struct bf_template *out, struct bf_err *err);
+/* The secrets that the box and its verifiers will put into environment variables. */
+void bf_live_task_secret_names(const struct bf_live_task *live, const struct bf_template *template,
+                               struct bf_strings *names);
 /* Adds what a snapshot of the box must know to its document (plan.h). */
 void bf_live_task_describe(const struct bf_live_task *live, const struct bf_template *template,
                            cJSON *document);

@@ -50,7 +50,7 @@ static int read_episode(const cJSON *document, const cJSON *played, struct episo
 {
     bf_record_init(&bf_trial_shape, &out->trial);
     if (bf_live_task_read(bf_json_get(document, "body"), &out->live, err) < 0 ||
-        bf_record_read(&bf_result_shape, played, &out->box, err) < 0)
+        (played != NULL && bf_record_read(&bf_result_shape, played, &out->box, err) < 0))
         return -1;
     out->task = out->live.manifest.tasks;
     /* A box that has ended takes the step that it was waiting in with it. */
@@ -221,6 +221,23 @@ cJSON *bf_live_judge(const cJSON *document, const char *blobs, const cJSON *play
     bf_json_set_text(json, "next_instruction",
                      has_next ? episode.task->steps[episode.handed_in].instruction : NULL);
     bf_json_set(json, "overall", has_next ? cJSON_CreateNull() : describe(trial));
+    return json;
+}
+
+cJSON *bf_live_current_task(const cJSON *document, const cJSON *played, struct bf_err *err)
+{
+    EPISODE episode = {0};
+    bool is_task = bf_json_get(bf_json_get(document, "body"), "task") != NULL;
+    if (is_task && read_episode(document, played, &episode, err) < 0)
+        return NULL;
+    size_t index = episode.handed_in;
+    if (index > 0 && !has_played(&episode, index, BF_STEP_AGENT))
+        index--; /* the task is over */
+    cJSON *json = cJSON_CreateObject();
+    const struct bf_task *task = episode.task;
+    bf_json_set_text(json, "instruction", is_task ? bf_task_part(task, index)->instruction : "");
+    bf_json_set_flag(json, "repeatable",
+                     is_task && task->step_count <= 1 && bf_task_part(task, 0)->separate_verifier);
     return json;
 }
 

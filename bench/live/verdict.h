@@ -13,6 +13,8 @@ int bf_live_plan_verifier(const cJSON *document, const cJSON *played, const char
 /* A Verdict of openapi.yaml on the latest step, or one whose outcome is "error". Blocks. */
 cJSON *bf_live_judge(const cJSON *document, const char *blobs, const cJSON *played,
                      const cJSON *verifiers, struct bf_err *err);
+/* A BoxTask of openapi.yaml. `played` may be NULL unless the document says has_steps. */
+cJSON *bf_live_current_task(const cJSON *document, const cJSON *played, struct bf_err *err);
 /* Makes the document's body one from which a fork goes on where the box is. */
 int bf_live_note_progress(cJSON *document, const cJSON *played, const cJSON *verifiers,
                           struct bf_err *err);

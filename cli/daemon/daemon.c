@@ -127,6 +127,7 @@ static int start(struct daemon *daemon, struct bf_err *err)
                                      .plan_box = bf_live_plan,
                                      .plan_verifier = bf_live_plan_verifier,
                                      .judge_box = bf_live_judge,
+                                     .describe_task = bf_live_current_task,
                                      .note_progress = bf_live_note_progress,
                                      .worker_joined = is_local(daemon) ? on_worker_joined : NULL,
                                      .context = daemon};

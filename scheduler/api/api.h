@@ -20,6 +20,8 @@ struct bf_api_options {
                          struct bf_submission *out, struct bf_err *err);
     cJSON *(*judge_box)(const cJSON *document, const char *blobs, const cJSON *played,
                         const cJSON *verifiers, struct bf_err *err);
+    /* For GET /v1/boxes/{box}/task. */
+    cJSON *(*describe_task)(const cJSON *document, const cJSON *played, struct bf_err *err);
     /* And for the snapshots of such a box. */
     int (*note_progress)(cJSON *document, const cJSON *played, const cJSON *verifiers,
                          struct bf_err *err);

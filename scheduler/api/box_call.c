@@ -110,7 +110,7 @@ static void take_frame(struct bf_box_call *call, const struct bf_frame *frame)
     } else if (frame->type == BF_FRAME_STDOUT || frame->type == BF_FRAME_STDERR) {
         /* A worker cuts it a little past the limit. */
         if (call->spool != NULL && bf_spool_bytes(call->spool) / 2 > BF_EXEC_OUTPUT_LIMIT)
-            fail_with(call, 413, "too_large", "the output is past its limit");
+            fail_with(call, 413, "too_large", "the command's output exceeded its limit");
         else if (call->kind->output != NULL)
             call->kind->output(call, frame);
     } else if (frame->type != BF_FRAME_END) {

@@ -1,12 +1,14 @@
 #include "scheduler/api/box_errand.h"
 
+#include "base/files.h"
 #include "base/text.h"
 #include "scheduler/store/reader.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_REPLY_BYTES = 16 << 20 };
+enum { MAX_REPLY_BYTES = 16 << 20, LEAST_KEEP_MS = 100, MOST_KEEP_MS = 60 * 1000 };
 
 struct bf_errand *bf_errand_new(struct bf_http_api *api, struct bf_request *request)
 {
@@ -23,6 +25,8 @@ struct bf_errand *bf_errand_new(struct bf_http_api *api, struct bf_request *requ
 void bf_errand_free(struct bf_errand *errand)
 {
     bf_watch_stop(errand->api, &errand->watch);
+    bf_timer_free(errand->keep_timer);
+    bf_dial_cancel(errand->keep_dial);
     bf_record_free(&bf_submission_shape, &errand->submission);
     bf_strings_free(&errand->new_blobs);
     cJSON_Delete(errand->document);
@@ -121,6 +125,7 @@ static void take_reply(struct bf_box_call *call, BF_UNUSED const struct bf_strea
     struct bf_errand *errand = call->context;
     struct bf_err err;
     bf_request_on_gone(errand->request, NULL, NULL);
+    cJSON_Delete(errand->reply);
     errand->reply = bf_json_parse(bf_buffer_text(&call->out), call->out.length, &err);
     go_on(errand, errand->reply == NULL ? &err : NULL);
 }
@@ -172,6 +177,34 @@ void bf_errand_submit(struct bf_errand *errand, bf_errand_step *next)
     note_next_blob(errand, NULL);
 }
 
+static void on_box_kept(void *context, int fd, BF_UNUSED const struct bf_dial_refusal *refusal)
+{
+    ((struct bf_errand *)context)->keep_dial = NULL;
+    bf_drop_fd(&fd);
+}
+
+/* Not while the job is queued: idle boxes may hold the very capacity that it waits for. */
+static void keep_box(void *context)
+{
+    struct bf_errand *errand = context;
+    struct bf_job_place place;
+    if (errand->keep_dial != NULL || errand->api->service == NULL ||
+        !bf_service_find_job(errand->api->service, errand->job, &place) ||
+        place.state != BF_JOB_RUNNING)
+        return;
+    BF_JSON *asked = bf_box_ask(BF_STREAM_READY);
+    errand->keep_dial = bf_dial_start(errand->api, bf_request_param(errand->request, "box"), asked,
+                                      on_box_kept, errand);
+}
+
+static void start_keeping_box(struct bf_errand *errand)
+{
+    const cJSON *ttl = bf_json_get(bf_json_get(errand->document, "body"), "ttl_seconds");
+    double interval = fmin(cJSON_GetNumberValue(ttl) * 1000 / 4, MOST_KEEP_MS); /* ignores a NaN */
+    errand->keep_timer = bf_timer_new(errand->api->loop, keep_box, errand);
+    bf_timer_repeat(errand->keep_timer, (uint64_t)fmax(interval, LEAST_KEEP_MS));
+}
+
 static void look_at_job(void *context)
 {
     struct bf_errand *errand = context;
@@ -180,6 +213,7 @@ static void look_at_job(void *context)
         bf_watch_start(errand->api, &errand->watch, place.group, look_at_job, errand);
         return;
     }
+    bf_timer_free(BF_TAKE(errand->keep_timer));
     bf_request_on_gone(errand->request, NULL, NULL);
     go_on(errand, NULL);
 }
@@ -188,5 +222,6 @@ void bf_errand_await(struct bf_errand *errand, bf_errand_step *next)
 {
     errand->next = next;
     bf_request_on_gone(errand->request, give_up, errand);
+    start_keeping_box(errand);
     look_at_job(errand);
 }

@@ -20,12 +20,15 @@ struct bf_errand {
     struct bf_submission submission; /* to submit */
     char *job;                       /* to await */
     cJSON *answer;
+    int request_count; /* that the box had played when its files were read */
 
     bf_errand_step *next;
     bf_errand_step *if_ended;
     bf_errand_work *work;
     size_t noted;
     struct bf_watch watch;
+    struct bf_timer *keep_timer;
+    struct bf_pending_dial *keep_dial;
     struct bf_err err;
 };
 
@@ -49,7 +52,7 @@ void bf_errand_ask(struct bf_errand *errand, cJSON *asked, bf_errand_step *next,
                    bf_errand_step *if_ended);
 /* Submits as the group's owner, who may from now on name the new blobs. */
 void bf_errand_submit(struct bf_errand *errand, bf_errand_step *next);
-/* Waits until `job` has finished. */
+/* Waits until `job` has finished. While it runs, the request's box does not expire. */
 void bf_errand_await(struct bf_errand *errand, bf_errand_step *next);
 
 /* For the pool. For each request in `reply`, the result of the job that looked at its outputs, or
@@ -57,6 +60,7 @@ void bf_errand_await(struct bf_errand *errand, bf_errand_step *next);
 cJSON *bf_box_read_verifiers(const struct bf_errand *errand, struct bf_err *err);
 
 /* The handlers of box_snapshots.c and box_verify.c. */
-bf_handler bf_box_snapshot, bf_box_list_snapshots, bf_box_delete_snapshot, bf_box_verify;
+bf_handler bf_box_snapshot, bf_box_list_snapshots, bf_box_delete_snapshot, bf_box_verify,
+    bf_box_get_task;
 /* For the pool: turns `answer`, the body of POST /v1/boxes with a snapshot, into one without. */
 bf_errand_work bf_box_expand_snapshot;

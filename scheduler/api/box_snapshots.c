@@ -72,16 +72,31 @@ static int note_progress(struct bf_errand *errand, struct bf_err *err)
     return errand->api->options.note_progress(errand->document, errand->reply, verifiers, err);
 }
 
+static bf_errand_step ask_box;
+
+/* If a step was verified after the files were read, they no longer fit the progress. */
 static void take_progress(struct bf_errand *errand)
 {
-    bf_errand_work_then(errand, note_progress, store);
+    if (cJSON_GetArraySize(bf_json_get(errand->reply, "requests")) == errand->request_count) {
+        bf_errand_work_then(errand, note_progress, store);
+        return;
+    }
+    bf_strings_free(&errand->new_blobs);
+    ask_box(errand);
 }
 
 /* The touched paths are listed second, so that they include whatever the image has of the work. */
 static void take_image(struct bf_errand *errand)
 {
-    bf_strings_from_json(&errand->new_blobs, bf_json_get(errand->reply, "layers"));
-    bf_json_set(bf_json_get(errand->document, "body"), "image", BF_TAKE(errand->reply));
+    cJSON *image = cJSON_DetachItemFromObjectCaseSensitive(errand->reply, "image");
+    if (image == NULL) {
+        bf_errand_end(errand, &(struct bf_err){BF_EFAILED, "the worker sent no image"});
+        return;
+    }
+    const cJSON *count = bf_json_get(errand->reply, "request_count");
+    errand->request_count = count != NULL ? count->valueint : 0;
+    bf_strings_from_json(&errand->new_blobs, bf_json_get(image, "layers"));
+    bf_json_set(bf_json_get(errand->document, "body"), "image", image);
     if (!bf_json_flag(errand->document, "needs_progress")) {
         store(errand);
         return;
@@ -117,7 +132,7 @@ static int read_box(struct bf_errand *errand, struct bf_err *err)
         return -1;
     const char *why_not = bf_json_text(errand->document, "no_snapshot");
     if (why_not == NULL && !cJSON_IsObject(bf_json_get(errand->document, "body")))
-        why_not = "the box was not made through /v1/boxes";
+        why_not = "only a box from POST /v1/boxes can have snapshots";
     return why_not != NULL ? bf_fail(err, BF_EINPUT, "%.500s", why_not) : 0;
 }
 

@@ -1,5 +1,6 @@
 /* POST /v1/boxes/{box}/verify: the box plays its next steps, a further job may look at their
- * outputs, and the results are judged. What they mean is known only to the API's options. */
+ * outputs, and the results are judged. What they mean is known only to the API's options.
+ * GET /v1/boxes/{box}/task says which step the box has come to. */
 #include "scheduler/api/box_errand.h"
 
 #include "base/text.h"
@@ -146,4 +147,28 @@ static void ask_box(struct bf_errand *errand)
 void bf_box_verify(void *api, struct bf_request *request)
 {
     bf_errand_work_then(bf_errand_new(api, request), bf_errand_read_box, ask_box);
+}
+
+static int describe_task(struct bf_errand *errand, struct bf_err *err)
+{
+    errand->answer = errand->api->options.describe_task(errand->document, errand->reply, err);
+    return errand->answer != NULL ? 0 : -1;
+}
+
+static void answer_task(struct bf_errand *errand)
+{
+    bf_errand_work_then(errand, describe_task, bf_errand_answer);
+}
+
+static void ask_for_step(struct bf_errand *errand)
+{
+    if (bf_json_flag(errand->document, "has_steps"))
+        bf_errand_ask(errand, bf_box_ask(BF_STREAM_PROGRESS), answer_task, NULL);
+    else
+        answer_task(errand);
+}
+
+void bf_box_get_task(void *api, struct bf_request *request)
+{
+    bf_errand_work_then(bf_errand_new(api, request), bf_errand_read_box, ask_for_step);
 }

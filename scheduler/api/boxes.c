@@ -127,7 +127,7 @@ static cJSON *ask_for_file(struct bf_request *request, enum bf_stream_kind kind)
         (archive != NULL && !bf_same(archive, "true") && !bf_same(archive, "false")) ||
         (mode != NULL && (strlen(mode) != 3 || strspn(mode, "01234567") != 3))) {
         bf_answer_refusal(request, 400, "bad_request",
-                          "this needs ?path=PATH, and may have %s=true or mode=755", flag);
+                          "the query needs path=PATH, and may also have %s=true or mode=755", flag);
         return NULL;
     }
     cJSON *asked = bf_box_ask(kind);
@@ -315,6 +315,7 @@ const struct bf_endpoint bf_box_endpoints[] = {
     {.method = "DELETE", .path = "/v1/boxes/{box}/files", .handle = remove_file},
     {.method = "GET", .path = "/v1/boxes/{box}/entries", .handle = get_entries},
     {.method = "GET", .path = "/v1/boxes/{box}/stat", .handle = get_entries},
+    {.method = "GET", .path = "/v1/boxes/{box}/task", .handle = bf_box_get_task},
     {.method = "POST", .path = "/v1/boxes/{box}/verify", .handle = bf_box_verify},
     {.method = "POST", .path = "/v1/boxes/{box}/snapshot", .handle = bf_box_snapshot},
     {.method = "GET",

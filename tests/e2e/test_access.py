@@ -69,6 +69,7 @@ RIGHTS = {
     "DELETE /v1/boxes/{box}/files": "owner",
     "GET /v1/boxes/{box}/entries": "owner",
     "GET /v1/boxes/{box}/stat": "owner",
+    "GET /v1/boxes/{box}/task": "owner",
     "POST /v1/boxes/{box}/verify": "owner",
     "POST /v1/boxes/{box}/snapshot": "owner",
     "GET /v1/snapshots": "users",

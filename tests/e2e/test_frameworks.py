@@ -8,7 +8,7 @@ import pytest
 from support import images
 from support.common import PROGRAM, ROOT, cache_lock
 from support.fleet import Fleet
-from support.tasks import make_task
+from support.tasks import make_stepped_task, make_task
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 PACKAGES = ["harbor==0.26.0", "inspect-ai==0.3.298"]
@@ -82,6 +82,20 @@ def test_harbor_runs_tasks_with_its_oracle(fleet, programs):
             http.get(f"/v1/jobs/{g['id']}").json() for g in http.get("/v1/groups").json()["groups"]
         ]
     assert {job["attempts"][0]["host"] for job in jobs} == {"one", "two"}
+
+
+def test_harbor_is_told_that_sidecars_and_steps_do_not_combine(fleet, programs):
+    compose = json.dumps({"services": {"web": {"image": images.tiny()}}})
+    files = {"environment/docker-compose.yaml": compose}
+    task = make_stepped_task(fleet.boxfleet.folder / "both", {"a": {}, "b": {}}, files)
+    script = (
+        "import sys; from boxfleet.harbor import BoxfleetEnvironment as Adapter\n"
+        "adapter = Adapter.__new__(Adapter); adapter.environment_dir = sys.argv[1]\n"
+        "try: adapter._validate_definition()\n"
+        "except ValueError as error: print(error)"
+    )
+    said = run(fleet, programs / "python", "-c", script, task / "environment")
+    assert "both sidecars and steps; use `boxfleet run`" in said
 
 
 def test_inspects_self_check_passes(fleet, programs, tiny_image):

@@ -11,6 +11,7 @@ import pytest
 from support.common import wait_until, write_files
 from support.engines import Docker
 from support.fleet import Fleet
+from support.indexes import Index
 from support.live import SMALL, connect
 
 # All that a snapshot promises to keep, as the box sees it. A folder's size and links are its file
@@ -188,6 +189,17 @@ def test_forks_are_apart_and_share_what_travelled_once(fleet, boxes, tiny_image)
             assert "sleep 7003" not in seen and b"+++ b/mine" in fork.patch()
     for path in fleet.scheduler.home.glob("boxfleet.db*"):
         assert b"s3cr3t-value" not in path.read_bytes()
+
+
+def test_every_kind_of_fork_reaches_the_package_index(fleet, boxes, tiny_image, monkeypatch):
+    with contextlib.closing(Index()) as index, connect(fleet) as own:
+        monkeypatch.setenv("PIP_INDEX_URL", index.pypi)
+        with own.box(tiny_image, packages=["pypi"], **on("one")) as box:
+            forks = [own.box(snapshot=box.snapshot()), *box.fork(1), *own.attach(box.id).fork(1)]
+        for number, fork in enumerate(forks):
+            with fork:
+                fork.exec(f'wget -qO- "${{PIP_INDEX_URL%/}}/package-{number}/"', timeout=30)
+                assert f"/simple/package-{number}/" in index.asked
 
 
 def test_a_snapshot_is_its_owners_until_it_expires(fleet, boxes, tiny_image):

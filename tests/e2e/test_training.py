@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import sys
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -13,7 +14,7 @@ import pytest
 from support import images
 from support.common import holders, wait_until, write_files
 from support.fleet import Fleet
-from support.live import connect, restart
+from support.live import SMALL, connect, restart
 from support.provider import Provider, Reply
 from support.tasks import ASK_MODEL, VERIFY, make_harness, make_stepped_task, make_task, requires
 from support.training import follow_the_example
@@ -53,6 +54,8 @@ def test_a_shared_verifier_runs_once_and_is_guarded(boxes, tmp_path):
         assert verdict.failed_tests == ["is_done"] and box.verify(key="first") == verdict
         with pytest.raises(client.BadRequest, match="only once"):
             box.verify()
+        with pytest.raises(client.BadRequest, match="before verify"):
+            box.snapshot()  # it would hold the verifier's output, and what that wrote elsewhere
     with fork:
         fork.exec("echo done > answer")
         assert (fork.instruction, fork.verify().reward) == (box.instruction, 1)
@@ -83,6 +86,33 @@ def test_a_secret_in_the_work_reaches_a_separate_verifier_but_not_the_store(flee
         assert box.verify().reward == 1
     assert holders(fleet.scheduler.home / "blobs", "kept [secret:API_TOKEN]")
     assert not holders(fleet.scheduler.home / "blobs", token)
+
+
+def test_a_box_does_not_expire_while_its_separate_verifier_runs(boxes, tmp_path):
+    files = {"tests/Dockerfile": None}
+    task = make_task(tmp_path / "task", verify=f"sleep 4; {VERIFY}", separate=True, files=files)
+    with boxes.task(task, ttl_seconds=3) as box:
+        assert box.verify().reward == 0 and box.exec("echo alive").stdout == "alive\n"
+
+
+@pytest.mark.parametrize("separate", [False, True])
+def test_a_snapshot_of_a_task_needs_its_secrets_again(boxes, tmp_path, separate):
+    env = {"GRADER_TOKEN": f"tok-{uuid.uuid4().hex}"}
+    task = make_task(
+        tmp_path / "task",
+        verify=requires("echo $GRADER_TOKEN | grep -q tok-"),
+        separate=separate,
+        files={"tests/Dockerfile": None},
+        verifier={"env": {"GRADER_TOKEN": "${GRADER_TOKEN}"}},
+    )
+    with mock.patch.dict(os.environ, env), boxes.task(task, "--env", "GRADER_TOKEN") as box:
+        snapshot, seen = box.snapshot(), box.exec("echo $GRADER_TOKEN").stdout
+    with pytest.raises(client.BadRequest, match="GRADER_TOKEN, which a snapshot does not hold"):
+        boxes.box(snapshot=snapshot)
+    with pytest.raises(client.BadRequest, match="OTHER, which the task does not use"):
+        boxes.box(snapshot=snapshot, env=env | {"OTHER": "x"})
+    with boxes.box(snapshot=snapshot, env=env) as box, box.fork(1)[0] as fork:
+        assert fork.exec("echo $GRADER_TOKEN").stdout == seen and fork.verify().reward == 1
 
 
 def test_a_project_is_judged_by_its_changes(boxes, tmp_path):
@@ -211,6 +241,33 @@ def test_a_box_of_steps_survives_restarts_and_forks_at_any_step(fleet, boxes, tm
         assert seen[-1][1].overall.reward == 0.25
 
 
+def test_every_way_to_a_box_gives_its_current_instruction(boxes, tiny_image, tmp_path):
+    task = make_stepped_task(tmp_path / "task", {"a": {}, "b": {}})
+    with boxes.task(task, key="resumed") as box:
+        assert boxes.attach(box.id).instruction == "Do the step a.\n"
+        boxes.attach(box.id).verify()
+        with boxes.box(snapshot=box.snapshot()) as restored, box.fork(1)[0] as fork:
+            box.refresh()
+            others = [restored, fork, boxes.attach(box.id), boxes.task(task, key="resumed")]
+            assert {each.instruction for each in [box, *others]} == {"Do the step b.\n"}
+        assert box.verify().done and boxes.attach(box.id).instruction == "Do the step b.\n"
+    with boxes.box(tiny_image, **SMALL) as box:
+        assert box.instruction == boxes.attach(box.id).instruction == ""
+
+
+def test_a_snapshot_that_races_with_verify_is_of_one_step(boxes, tmp_path):
+    steps = {"a": {"verify": f"sleep 0.3; {VERIFY}"}, "b": {}}
+    task = make_stepped_task(tmp_path / "task", steps, {"steps/b/workdir/given": "x"})
+    with boxes.task(task) as box, ThreadPoolExecutor() as pool:
+        box.exec("head -c 10000000 /dev/urandom > /noise")
+        snapshot = pool.submit(box.snapshot)
+        time.sleep(0.05)
+        box.verify()
+        with boxes.box(snapshot=snapshot.result()) as fork:
+            files = fork.exec("ls /tests; ls").stdout.split()
+            assert (fork.verify().step, files) in [("a", ["README"]), ("b", ["README", "given"])]
+
+
 def test_a_step_that_cannot_be_set_up_is_no_reward(boxes, tmp_path):
     broken = {"steps/b/workdir/setup.sh": "exit 1"}
     with (
@@ -261,6 +318,16 @@ def test_only_the_policys_own_doing_is_a_reward_of_0(fleet, boxes, tiny_image, t
         box.verify()
     with pytest.raises(client.BadRequest, match="there are 2"):
         boxes.task(tmp_path)
+
+
+def test_a_command_that_ran_out_of_memory_is_not_blamed_on_the_verifier(boxes, tmp_path):
+    with boxes.task(make_task(tmp_path / "mute", verify="true")) as box:
+        for _ in ["first", "repeated"]:
+            assert box.exec("x=a; while :; do x=$x$x; done", key="grows").out_of_memory
+        killed = box.exec("kill -9 $$")
+        assert (killed.exit_code, killed.out_of_memory) == (137, False)
+        with pytest.raises(client.NoVerdict, match="no_reward"):
+            box.verify()
 
 
 def test_a_verifier_outlasts_a_restart_of_its_worker_and_runs_once(fleet, boxes, tmp_path):

@@ -143,7 +143,7 @@ enum bf_attempt_event_kind {
     BF_ON_STREAMS, /* number: how many are open, now that one has opened or closed */
     BF_ON_ATTACH,  /* flag: the client of the `attach` step came, and did not leave */
     BF_ON_PAUSE,   /* flag */
-    BF_ON_REQUEST, /* for the steps that are `on_request`; text: its key */
+    BF_ON_REQUEST, /* for the `on_request` steps; text: its key, number: the OOM kills so far */
     BF_ON_USE,     /* one changes the box; number: its command's id, or 0 */
 };
 

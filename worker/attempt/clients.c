@@ -89,6 +89,15 @@ bool bf_attempt_can_play(const struct bf_attempt *attempt)
     return bf_awaits_request(attempt) || can_play_again(attempt->template);
 }
 
+/* The kills so far were of the client's commands, and must not count against a later step. */
+static void settle_oom_kills(struct bf_result *result, int64_t kills)
+{
+    for (size_t i = 0; i < result->step_count; i++)
+        kills -= result->steps[i].oom_kills;
+    if (kills > 0 && result->step_count > 0)
+        result->steps[result->step_count - 1].oom_kills += kills;
+}
+
 void bf_on_request(struct bf_attempt *attempt, const struct bf_attempt_event *event)
 {
     struct bf_checkpoint *checkpoint = &attempt->checkpoint;
@@ -100,6 +109,7 @@ void bf_on_request(struct bf_attempt *attempt, const struct bf_attempt_event *ev
             forget_last_step(attempt);
         bf_strings_free(&checkpoint->requests);
     }
+    settle_oom_kills(&checkpoint->result, event->number);
     bf_strings_add(&checkpoint->requests, event->text);
     checkpoint->finished = checkpoint->result.complete = false;
 }

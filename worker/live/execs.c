@@ -9,8 +9,10 @@
 #include "base/units.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <uthash.h>
 #include <utlist.h>
@@ -31,6 +33,7 @@ struct exec {
     int64_t id;
     struct bf_launch *launch;
     bool is_stored;
+    int64_t oom_kills;     /* the box's, when it started */
     struct key *unwritten; /* its key, until the journal has that */
     struct exec *prev, *next;
 };
@@ -41,6 +44,8 @@ struct bf_execs {
     struct key *keys;
     struct exec *running;
     size_t running_count;
+    int64_t oom_kills;               /* the box's, when a command was last killed */
+    struct bf_strings out_of_memory; /* the transcripts of the commands that ended so */
     _Atomic int64_t kept_bytes;
     _Atomic int64_t last_ended;
     int64_t first_kept; /* the disk queue's: the id from which outputs are kept */
@@ -189,10 +194,32 @@ static void on_output(void *owner, const struct bf_frame *frame)
             bf_stream_pass_output(stream, frame);
 }
 
-static void on_ended(void *owner, const struct bf_stream_end *end, const struct bf_err *failure)
+/* The init sees only a SIGKILL, so the transcript does not say why. */
+static void note_oom_kill(const struct exec *exec, struct bf_stream_end *end)
+{
+    struct bf_execs *execs = exec->execs;
+    const struct bf_live_setup *parts = &execs->live->parts;
+    if (end->end != BF_END_EXITED || end->exit_code != 128 + SIGKILL)
+        return;
+    execs->oom_kills = parts->count_oom_kills(parts->owner);
+    if (execs->oom_kills <= exec->oom_kills)
+        return;
+    end->end = BF_END_OOM;
+    BF_FREE char *path = bf_box_transcript(parts->box, "exec", exec->id);
+    bf_strings_add(&execs->out_of_memory, path);
+}
+
+bool bf_exec_ran_out_of_memory(const struct bf_stream *stream)
+{
+    return bf_strings_has(&stream->live->execs->out_of_memory, stream->transcript_path);
+}
+
+static void on_ended(void *owner, const struct bf_stream_end *seen, const struct bf_err *failure)
 {
     struct exec *exec = owner;
     struct bf_execs *execs = exec->execs;
+    struct bf_stream_end end = *seen;
+    note_oom_kill(exec, &end);
     struct bf_stream *stream, *next;
     DL_FOREACH_SAFE(execs->live->streams, stream, next) {
         if (stream->launch != exec->launch)
@@ -201,8 +228,8 @@ static void on_ended(void *owner, const struct bf_stream_end *end, const struct 
         stream->launch = NULL;
         if (failure != NULL)
             bf_stream_fail(stream, BF_STREAM_FAILED, "%s", failure->msg);
-        else if (is_caught_up || end->end == BF_END_CANNOT_START)
-            bf_stream_end_exec(stream, end);
+        else if (is_caught_up || end.end == BF_END_CANNOT_START)
+            bf_stream_end_exec(stream, &end);
         else
             bf_stream_follow(stream);
     }
@@ -266,10 +293,12 @@ static int start(struct bf_stream *stream, int64_t id, bool is_new, struct bf_er
     BF_JSON *line = is_new ? line_for(&stream->request, id) : NULL;
     BF_FREE char *text = is_new ? bf_json_print(line) : NULL;
     struct exec *exec = BF_NEW(struct exec);
-    *exec = (struct exec){.execs = execs,
-                          .id = id,
-                          .is_stored = stream->transcript_path != NULL,
-                          .unwritten = is_new ? remember(execs, line) : NULL};
+    *exec = (struct exec){
+        .execs = execs,
+        .id = id,
+        .is_stored = stream->transcript_path != NULL,
+        .oom_kills = MAX(execs->oom_kills, stream->live->parts.attempt->use.last.oom_kills),
+        .unwritten = is_new ? remember(execs, line) : NULL};
     struct bf_launch_setup setup = {box, id, &fields, stream->transcript_path, text, &events, exec};
     stream->launch = exec->launch = bf_launch_start(&setup);
     DL_APPEND(execs->running, exec);
@@ -365,5 +394,6 @@ void bf_execs_free(struct bf_execs *execs)
 {
     while (execs->keys != NULL)
         forget(execs, execs->keys);
+    bf_strings_free(&execs->out_of_memory);
     free(execs);
 }

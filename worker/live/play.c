@@ -9,6 +9,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <utlist.h>
 
 enum { SCHEDULER_PATIENCE_SECONDS = 30 }; /* its stream is cut by then, so the client asks again */
 
@@ -101,6 +102,15 @@ void bf_progress_begin(struct bf_stream *stream)
         begin_delivery(stream, NULL);
 }
 
+static bool is_taking_snapshot(const struct bf_live *live)
+{
+    const struct bf_stream *stream;
+    DL_FOREACH(live->streams, stream)
+        if (stream->request.kind == BF_STREAM_SNAPSHOT && stream->begun)
+            return true;
+    return false;
+}
+
 void bf_play_go_on(struct bf_stream *stream)
 {
     const struct bf_live_setup *parts = &stream->live->parts;
@@ -110,7 +120,7 @@ void bf_play_go_on(struct bf_stream *stream)
     if (key == NULL || !bf_attempt_is_live(attempt) ||
         bf_template_on_request(attempt->template, 0) == attempt->template->step_count)
         bf_stream_fail(stream, BF_STREAM_BAD_REQUEST,
-                       "this needs a key, and a live box that has steps to play on request");
+                       "this request needs a key, and a live box that has on_request steps");
     else if (attempt->state != BF_ATTEMPT_LIVE || !attempt->link.up || stream->task != NULL)
         return;
     else if (requests->count > 0 && bf_same(key, requests->items[requests->count - 1]))
@@ -123,6 +133,9 @@ void bf_play_go_on(struct bf_stream *stream)
         bf_stream_fail(stream, BF_STREAM_BAD_REQUEST,
                        "the task is over, because its verifier can run only once; to check work "
                        "in progress, verify a fork of the box");
-    else
-        parts->tell(parts->owner, (struct bf_attempt_event){.kind = BF_ON_REQUEST, .text = key});
+    else if (!is_taking_snapshot(stream->live)) /* or the snapshot could catch the tests */
+        parts->tell(parts->owner,
+                    (struct bf_attempt_event){.kind = BF_ON_REQUEST,
+                                              .text = key,
+                                              .number = parts->count_oom_kills(parts->owner)});
 }

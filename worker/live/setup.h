@@ -15,4 +15,5 @@ struct bf_live_setup {
     struct bf_worker_host *host;
     char *const *sandbox; /* the id of its main one, once that is made */
     const struct bf_image_facts *image;
+    int64_t (*count_oom_kills)(void *owner); /* in its main sandbox, as of now */
 };

@@ -22,6 +22,7 @@ struct snapshot_work {
     char *image_id;
     struct bf_image image;
     struct bf_sandbox_changes changes;
+    size_t requests; /* how many the box had played */
 };
 
 static void free_work(void *context)
@@ -104,10 +105,11 @@ static int make_image(struct bf_file_task *task, struct bf_err *err)
         (work->image.config == NULL && send_base(work, task->blobs, err) < 0))
         return -1;
     if (work->image.layers.count >= MAX_LAYERS)
-        return bf_fail(err, BF_ELIMIT,
-                       "a snapshot has at most %d layers, counting its image's and one for each "
-                       "snapshot before it; start again from an earlier one",
-                       MAX_LAYERS);
+        return bf_fail(
+            err, BF_ELIMIT,
+            "a snapshot can have at most %d layers, including the image's layers and one "
+            "for each earlier snapshot; continue from an earlier snapshot",
+            MAX_LAYERS);
     return add_layer(task, err);
 }
 
@@ -120,7 +122,10 @@ static int take_snapshot(struct bf_file_task *task, struct bf_err *err)
     if (status < 0)
         return bf_wrap(err, "take a snapshot");
     bf_replace(&work->image.name, "snapshot");
-    BF_FREE char *text = bf_record_print(&bf_image_shape, &work->image);
+    BF_JSON *reply = cJSON_CreateObject();
+    bf_json_set(reply, "image", bf_record_json(&bf_image_shape, &work->image));
+    bf_json_set_number(reply, "request_count", (double)work->requests);
+    BF_FREE char *text = bf_json_print(reply);
     return bf_stream_send_output(task->client, text, strlen(text), err);
 }
 
@@ -129,13 +134,23 @@ void bf_snapshot_begin(struct bf_stream *stream)
     const struct bf_live_setup *parts = &stream->live->parts;
     const struct bf_template *template = parts->box->template;
     if (!bf_attempt_is_live(parts->attempt)) {
-        bf_stream_fail(stream, BF_STREAM_BAD_REQUEST, "only a live box has snapshots");
+        bf_stream_fail(stream, BF_STREAM_BAD_REQUEST, "only a live box can have snapshots");
+        return;
+    }
+    /* A fork would find what the verifier left: its output, and maybe the tests or their answers.
+     */
+    if (bf_template_on_request(template, 0) < template->step_count &&
+        !bf_attempt_can_play(parts->attempt)) {
+        bf_stream_fail(stream, BF_STREAM_BAD_REQUEST,
+                       "the task is over, so the box cannot be forked; take snapshots and forks "
+                       "before verify()");
         return;
     }
     struct snapshot_work *work = BF_NEW(struct snapshot_work);
     *work = (struct snapshot_work){.host = parts->host,
                                    .sandbox = bf_strdup(*parts->sandbox),
                                    .image_id = bf_strdup(parts->image->id),
+                                   .requests = parts->attempt->checkpoint.requests.count,
                                    .image.config = bf_strdup(template->image.config)};
     bf_strings_extend(&work->image.layers, &template->image.layers);
     for (size_t i = 0; i < template->mount_count; i++)

@@ -148,6 +148,8 @@ static void send_frames(void *context)
     if (frame.type == BF_LINK_EXIT && !is_log) {
         struct bf_stream_end end;
         bf_exit_read(&frame, &end);
+        if (bf_exec_ran_out_of_memory(stream))
+            end.end = BF_END_OOM;
         bf_stream_end_exec(stream, &end);
         free(end.detail);
     } else if (frames.length >= BF_CHANNEL_FULL || (stream->read_again && !stream->was_complete)) {

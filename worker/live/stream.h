@@ -67,6 +67,8 @@ void bf_execs_stop(struct bf_execs *execs);
 void bf_execs_free(struct bf_execs *execs);
 bool bf_execs_need_secrets(const struct bf_attempt *attempt);
 void bf_exec_begin(struct bf_stream *stream);
+/* For a stream that follows a transcript. A restarted worker no longer knows. */
+bool bf_exec_ran_out_of_memory(const struct bf_stream *stream);
 
 /* transfers.c: put, get, patch, journal and recording. */
 void bf_transfer_begin(struct bf_stream *stream);

@@ -407,7 +407,8 @@ struct bf_file_task *bf_stream_hand_over_blanked(struct bf_stream *stream)
     struct bf_blanker *blanker =
         bf_template_blanker(box->template, box->order->inputs, box->secrets);
     if (blanker == NULL) {
-        bf_stream_fail(stream, BF_STREAM_FAILED, "its worker does not have its secrets yet");
+        bf_stream_fail(stream, BF_STREAM_FAILED,
+                       "the worker has not received the box's secrets yet");
         return NULL;
     }
     struct bf_file_task *task = bf_stream_hand_over(stream);

@@ -181,6 +181,16 @@ static void on_timer(void *context)
     bf_runner_tell(context, (struct bf_attempt_event){.kind = BF_ON_TIMER});
 }
 
+static int64_t count_oom_kills(void *owner)
+{
+    const struct bf_container *container = &((struct bf_runner *)owner)->main;
+    const struct bf_link_use *watched = bf_link_last_use(container->box->link);
+    struct bf_counters counters;
+    if (bf_cgroup_read(&container->cgroup, &counters))
+        return counters.oom_kills;
+    return watched != NULL ? watched->oom_kills : 0;
+}
+
 static void on_client_event(void *owner, struct bf_attempt_event event)
 {
     bf_runner_tell(owner, event);
@@ -214,9 +224,9 @@ struct bf_runner *bf_runner_new(struct bf_runners *all, const char *job, int64_t
                                   .blobs = bf_runner_path(runner, "blobs"),
                                   .disk = {.loop = host->loop, .width = 1}};
     runner->workdir.box = &runner->box;
-    runner->live = bf_live_new(
-        &(struct bf_live_setup){&runner->attempt, &runner->box, &runner->workdir, on_client_event,
-                                runner, all->host, &record->container, &record->assets.image});
+    runner->live = bf_live_new(&(struct bf_live_setup){
+        &runner->attempt, &runner->box, &runner->workdir, on_client_event, runner, all->host,
+        &record->container, &record->assets.image, count_oom_kills});
     HASH_ADD_KEYPTR(hh, all->table, runner->key, strlen(runner->key), runner);
     if (HASH_COUNT(all->table) == 1)
         bf_timer_start(all->tick, 0);

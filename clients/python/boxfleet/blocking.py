@@ -193,8 +193,11 @@ class Box(_Closing[AsyncBox]):
 
     @property
     def instruction(self) -> str:
+        if self._inner._instruction is None:
+            self.refresh()
         return self._inner.instruction
 
+    refresh = _blocking(AsyncBox.refresh)
     exec = _blocking(AsyncBox.exec)
     start = _wrapping(AsyncBox.start, Process)
     shell = _wrapping(AsyncBox.shell, Shell)

@@ -22,7 +22,7 @@ import httpx
 from boxfleet import errors
 from boxfleet.address import StrPath
 from boxfleet.link import Link, check
-from boxfleet.making import key_header, make_box
+from boxfleet.making import ALL_PACKAGES, key_header, make_box
 from boxfleet.ports import AsyncForward
 from boxfleet.process import AsyncProcess
 from boxfleet.results import Entry, ExecResult, Score, Verdict
@@ -41,8 +41,7 @@ class _CallbackFailed(Exception):
 
 
 class _Output:
-    """A command's output. A call that is sent again gets it from the start, and that part is
-    passed over."""
+    """A command's output. A retry receives it from the start, so the known part is skipped."""
 
     def __init__(self, on_output: OnOutput | None) -> None:
         self._on_output = on_output
@@ -84,10 +83,12 @@ class AsyncBox:
         """`body` is what it was made from."""
         body = body or {}
         self.id = id
-        self.instruction: str = _first_instruction(body["task"]) if "task" in body else ""
-        self._has_steps = "task" in body and bool(body["task"]["tasks"][0].get("steps"))
+        is_plain = bool(body) and not {"task", "snapshot"} & body.keys()
+        self._instruction: str | None = "" if is_plain else None
+        self._repeatable = False
         self._verify_key: str | None = None  # of a call that has had no answer
         self._for_forks = {name: body[name] for name in ("env", "secrets") if body.get(name)}
+        self._is_attached = not body
         self._link = link
         self._path = f"/v1/boxes/{quote(id, safe='')}"
 
@@ -96,6 +97,18 @@ class AsyncBox:
 
     async def __aexit__(self, *_: object) -> None:
         await self.delete()
+
+    @property
+    def instruction(self) -> str:
+        """The prompt for the current step of its task, or "" if the box has no task."""
+        if self._instruction is None:
+            raise errors.BadRequest("an attached box needs `await box.refresh()` first")
+        return self._instruction
+
+    async def refresh(self) -> None:
+        """Fetches `instruction`: after `attach`, or after another process has verified a step."""
+        task = (await self._link.request("GET", f"{self._path}/task")).json()
+        self._instruction, self._repeatable = task["instruction"], task["repeatable"]
 
     async def exec(
         self,
@@ -193,25 +206,32 @@ class AsyncBox:
         )
 
     async def snapshot(self, *, ttl_seconds: float | None = None, key: str | None = None) -> str:
-        """Keeps its files, by default for a day, and returns an id for `fleet.box(snapshot=)`. The
-        box goes on. Processes, memory and the values of `env` are not kept."""
+        """Saves the box's files, by default for a day, and returns an id for
+        `fleet.box(snapshot=)`. Processes, memory and the values of `env` are not saved."""
         return str((await self._snapshot({"ttl_seconds": ttl_seconds}, key))["id"])
 
     async def fork(
         self, count: int, *, env: Mapping[str, str] | None = None, timeout: float | None = None
     ) -> list["AsyncBox"]:
-        """So many new boxes with this one's files, options and variables, and none of its
-        processes. If one of them cannot be had, none is left."""
+        """Creates `count` boxes with this box's files, options and environment variables, but none
+        of its processes. If any fork fails to start, all of them are deleted."""
         body = self._for_forks | (
             {"env": self._for_forks.get("env", {}) | dict(env)} if env else {}
         )
+        if self._is_attached and self._link.has_program:
+            indexes = f"--packages={','.join(ALL_PACKAGES)}"
+            body["secrets"] = (await self._link.remembered_command("prepare", indexes))["secrets"]
         snapshot = await self._snapshot({}, None)
+        source = {"snapshot": snapshot["id"]}
         forks: list[AsyncBox] = []
 
         async def add_fork() -> None:
-            made = await make_box(self._link, body | {"snapshot": snapshot["id"]}, None, timeout)
-            forks.append(fork := AsyncBox(self._link, made, body))
-            fork.instruction, fork._has_steps = self.instruction, self._has_steps
+            made = await make_box(self._link, body | source, None, timeout)
+            forks.append(fork := AsyncBox(self._link, made, body | source))
+            if self._instruction == "":
+                fork._instruction = ""
+            else:
+                await fork.refresh()
 
         try:
             if lacking := set(snapshot["env"]) - body.get("env", {}).keys():
@@ -234,14 +254,16 @@ class AsyncBox:
         """Runs its task's verifier by the rules of a trial. Where a trial would be an error, this
         raises NoVerdict. In a task of several steps, it verifies the current step, and
         `instruction` becomes the next one's. Otherwise only a separate verifier can run again."""
-        # A call that was cancelled may have ended its step, and must not end the next one too.
-        if key is None and self._has_steps:
+        if self._instruction is None:
+            await self.refresh()
+        # A cancelled call may have ended its step. The next call must then get that step's verdict.
+        if key is None and not self._repeatable:
             key = self._verify_key = self._verify_key or uuid.uuid4().hex
         answer = await self._link.request("POST", f"{self._path}/verify", headers=key_header(key))
         self._verify_key = None
         verdict = answer.json()
         if verdict["next_instruction"] is not None:
-            self.instruction = verdict["next_instruction"]
+            self._instruction = verdict["next_instruction"]
         overall = verdict["overall"] and _score(Score, verdict["overall"])
         return _score(Verdict, verdict | {"overall": overall})
 
@@ -345,7 +367,7 @@ class AsyncBox:
         await self._link.request("POST", f"{self._path}/resume")
 
     async def keep(self) -> None:
-        """Starts its time to live anew, as every other call does."""
+        """Resets its time to live, as every other call does."""
         await self._link.request("POST", f"{self._path}/keep")
 
     async def delete(self) -> None:
@@ -368,11 +390,6 @@ def _record(kind: type[Record], json: dict[str, Any]) -> Record:
 
 def _score(kind: type[Record], json: dict[str, Any]) -> Record:
     return _record(kind, json | {"reward": float(json["reward"])})
-
-
-def _first_instruction(manifest: dict[str, Any]) -> str:
-    [task] = manifest["tasks"]
-    return str((task.get("steps") or [task])[0]["instruction"])
 
 
 def _pack(folder: Path, archive: IO[bytes]) -> None:

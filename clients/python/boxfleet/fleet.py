@@ -11,7 +11,7 @@ from boxfleet import errors, runs
 from boxfleet.address import StrPath, state_folder
 from boxfleet.box import AsyncBox, snapshot_path
 from boxfleet.link import Link
-from boxfleet.making import make_box
+from boxfleet.making import ALL_PACKAGES, make_box
 from boxfleet.results import Rollout
 
 
@@ -102,7 +102,7 @@ class AsyncFleet:
         `include` and `exclude` add to that copy and take from it, and the logger "boxfleet" says
         what stayed out. `build` is a folder with a Dockerfile. With a `key` that was used before,
         that box is returned. From a `snapshot`, the options that are left out are those of its box,
-        except `env`. The logger says why a box has to wait, and after `timeout` NotReady does.
+        except `env`. The logger explains any wait. After `timeout` seconds, this raises NotReady.
         """
         globs = _flags("include", include) + _flags("exclude", exclude)
         if globs and not project:
@@ -114,7 +114,7 @@ class AsyncFleet:
             image=image,
             project=project and Path(project).expanduser(),
             context=build and Path(build).expanduser(),
-            packages=",".join(options.get("packages", [])),
+            packages=",".join(options.get("packages", ALL_PACKAGES if snapshot else ())),
         )
         if snapshot:
             kept = {name: value for name, value in prepared.items() if value and name != "image"}
@@ -139,7 +139,10 @@ class AsyncFleet:
         return await self._make({**prepared, **options}, key, timeout)
 
     async def _make(self, body: dict[str, Any], key: str | None, timeout: float | None) -> AsyncBox:
-        return AsyncBox(self._link, await make_box(self._link, body, key, timeout), body)
+        box = AsyncBox(self._link, await make_box(self._link, body, key, timeout), body)
+        if "task" in body or "snapshot" in body:
+            await box.refresh()  # with a key that was used before, it may be in a later step
+        return box
 
     async def snapshots(self) -> list[dict[str, Any]]:
         return list((await self._link.request("GET", "/v1/snapshots")).json()["snapshots"])
@@ -159,7 +162,7 @@ class AsyncFleet:
         base_url: str | None = None,
         token_ids: bool = True,
     ) -> AsyncGenerator[Rollout, None]:
-        """Runs the harness so many times on the task, and yields each rollout as it finishes.
+        """Runs the harness `count` times on the task, and yields each rollout as it finishes.
 
         The arguments are more of `boxfleet run`'s. Token ids are asked for only with a model. The
         run is removed afterwards, or cancelled first if the generator is closed early.
@@ -176,7 +179,8 @@ class AsyncFleet:
             await runs.remove(self._link, run)
 
     def attach(self, id: str) -> AsyncBox:
-        """A box that was made earlier, maybe by another process."""
+        """A box that was made earlier, maybe by another process. Its `instruction` needs
+        `await box.refresh()` first."""
         return AsyncBox(self._link, id)
 
     async def boxes(self) -> list[dict[str, Any]]:

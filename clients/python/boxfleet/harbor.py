@@ -49,12 +49,14 @@ class BoxfleetEnvironment(BaseEnvironment):
     def _validate_definition(self) -> None:
         if self._has_compose_file():
             if Path(self.environment_dir).name != "environment":
-                raise ValueError("this adapter runs no sidecars for a verifier; use `boxfleet run`")
+                raise ValueError(
+                    "this adapter cannot run a verifier's sidecars; use `boxfleet run`"
+                )
             # boxfleet would set up the first step, and then Harbor would do so again.
             settings = Path(self.environment_dir).parent / "task.toml"
             if tomllib.loads(settings.read_text(encoding="utf-8-sig")).get("steps"):
                 raise ValueError(
-                    "this adapter runs no sidecars for a task of several steps; use `boxfleet run`"
+                    "this adapter rejects a task with both sidecars and steps; use `boxfleet run`"
                 )
         elif not self.task_env_config.docker_image and not self._has_dockerfile():
             raise FileNotFoundError(f"{self.environment_dir} has no Dockerfile, and names no image")

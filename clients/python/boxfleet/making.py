@@ -13,6 +13,8 @@ from boxfleet.link import Link
 
 _EXPLAIN_EVERY_SECONDS = 5
 _ASIDE_SECONDS = 10  # for a call that only explains or cleans up
+# A snapshot may need any package index, and holds none of their addresses.
+ALL_PACKAGES = ("pypi", "npm")
 _log = logging.getLogger("boxfleet")
 
 
@@ -26,8 +28,8 @@ async def _why_waiting(link: Link, path: str) -> str:
     except (errors.BoxfleetError, TimeoutError):
         return "the scheduler has not answered"
     if box.get("host"):
-        return f"{box['host']} is fetching its image and files, or starting it"
-    return str(box.get("waiting") or "it is queued")
+        return f"the host {box['host']} is downloading the image and files, or starting the box"
+    return str(box.get("waiting") or "the box is queued")
 
 
 async def _explain(link: Link, path: str) -> None:

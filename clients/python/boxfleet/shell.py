@@ -41,7 +41,7 @@ class AsyncShell:
         await self._process.__aexit__()
 
     async def run(self, command: str, *, timeout: float | None = None) -> ExecResult:
-        """Runs a command with no input. At its time-out it gets SIGINT, and the shell goes on.
+        """Runs a command with no input. A timeout sends it SIGINT, and the shell survives.
 
         The shell ends with `exit`, if a command ignores that signal, or if this call is cancelled.
         """
