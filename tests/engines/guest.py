@@ -73,6 +73,13 @@ class Guest:
         with subprocess.Popen(pack, stdout=subprocess.PIPE) as tar:
             assert self.run(f"mkdir -p {CHECKOUT} && tar -xC {CHECKOUT}", stdin=tar.stdout) == 0
 
+    def copy_library(self, name):
+        """For one of the program's libraries that the guest's newer Debian has replaced."""
+        linked = subprocess.check_output(["ldd", PROGRAM], text=True).split()
+        for path in [Path(word) for word in linked if f"/{name}.so" in word]:
+            with path.open("rb") as file:
+                assert self.run(f"cat > /usr/local/lib/{path.name} && ldconfig", stdin=file) == 0
+
 
 def _free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -101,6 +108,7 @@ def booted():
 
             wait_until(answers, "the guest's SSH server", 900)
             guest.copy_checkout()
+            guest.copy_library("libunistring")
             yield guest
         finally:
             qemu.kill()
