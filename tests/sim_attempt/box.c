@@ -202,8 +202,16 @@ static void ask_for_steps(struct job *job, BF_UNUSED int64_t detail)
         return;
     check_played(job);
     int played = requests_so_far(job);
-    if (played < 2)
-        tell(job, (struct bf_attempt_event){.kind = BF_ON_REQUEST, .text = played ? "2" : "1"});
+    if (played >= 2)
+        return;
+    bool ran_out = chance(200); /* one of the client's own commands, at the box's limit */
+    job->counters.oom_kills += ran_out;
+    job->counters.limit_hits += ran_out;
+    tell(job, (struct bf_attempt_event){.kind = BF_ON_REQUEST,
+                                        .text = played ? "2" : "1",
+                                        .number = job->counters.oom_kills});
+    if (job->attempt != NULL && requests_so_far(job) > played)
+        check_kills_settled(job);
 }
 
 void come_as_client(struct job *job, BF_UNUSED int64_t detail)

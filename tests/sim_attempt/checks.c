@@ -10,6 +10,16 @@ int requests_so_far(const struct job *job)
     return keys->count > 0 ? keys->items[keys->count - 1][0] - '0' : 0;
 }
 
+void check_kills_settled(const struct job *job)
+{
+    const struct bf_result *result = &job->attempt->checkpoint.result;
+    int64_t settled = 0;
+    for (size_t i = 0; i < result->step_count; i++)
+        settled += result->steps[i].oom_kills;
+    require(job, settled >= job->counters.oom_kills,
+            "a kill for memory before the request would count against the verifier");
+}
+
 /* With two waits, each request has played up to the next. With one, the steps have run once for
  * each request, and the result has only the last time's. */
 void check_played(const struct job *job)

@@ -184,6 +184,7 @@ void check_command_start(const struct job *job, const struct bf_action *run);
 /* Of a live box's client, as its attempt knows them. */
 int requests_so_far(const struct job *job);
 void check_played(const struct job *job);
+void check_kills_settled(const struct job *job);
 void check_report(struct job *job, const struct bf_attempt_report *report);
 void check_discard(const struct job *job);
 void check_end(void);
