@@ -336,7 +336,7 @@ static void find_endpoint(const struct bf_server *server, struct bf_request *req
 {
     bool is_fixed = false; /* a path that is listed word for word is not also some {name} */
     for (const struct endpoint_table *table = server->tables;
-         table < server->tables + server->table_count; table++) {
+         table < BF_PAST(server->tables, server->table_count); table++) {
         for (const struct bf_endpoint *each = table->endpoints; each->path != NULL; each++) {
             bool has_name = strchr(each->path, '{') != NULL && !bf_ends_with(each->path, "...}");
             if ((is_fixed && has_name) || !bf_request_matches(request, each->path))

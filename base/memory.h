@@ -10,6 +10,8 @@
 #define BF_FREE BF_AUTO(bf_drop_pointer) /* any pointer from malloc */
 #define BF_CLOSE BF_AUTO(bf_drop_fd)     /* a descriptor, or -1 */
 #define BF_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+/* The end of a list. An empty one is NULL, to which C11 does not let us add even 0. */
+#define BF_PAST(items, count) ((count) > 0 ? (items) + (count) : (items))
 #define BF_UNUSED __attribute__((unused))
 #define BF_NEW(type) ((type *)bf_calloc(1, sizeof(type)))
 #define BF_OWNER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))

@@ -115,8 +115,8 @@ static bool print_record(struct bf_buffer *out, const struct bf_shape *shape, co
 {
     ADD_LITERAL(out, "{");
     size_t start = out->length;
-    for (const struct bf_field *field = shape->fields; field < shape->fields + shape->field_count;
-         field++) {
+    for (const struct bf_field *field = shape->fields;
+         field < BF_PAST(shape->fields, shape->field_count); field++) {
         size_t before = out->length;
         if (before > start)
             ADD_LITERAL(out, ",");

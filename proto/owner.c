@@ -109,8 +109,8 @@ int bf_submission_own(struct bf_submission *submission, const char *user, struct
     submission->trusted = bf_is_admin(user);
     for (size_t i = 0; i < submission->cancels.count; i++)
         make_stored(owner.name, &submission->cancels.items[i]);
-    for (struct bf_job *job = submission->jobs; job < submission->jobs + submission->job_count;
-         job++) {
+    for (struct bf_job *job = submission->jobs;
+         job < BF_PAST(submission->jobs, submission->job_count); job++) {
         make_stored(owner.name, &job->id);
         make_stored(owner.name, &job->after);
         make_stored(owner.name, &job->replaces);

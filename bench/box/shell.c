@@ -54,7 +54,7 @@ static struct bf_step *make_verifiers_box(const struct bf_shell_request *shell,
     } else {
         bf_template_for_shared_verifier(shell->task, shell->workdir_files, &settings, out);
     }
-    for (struct bf_step *put = out->steps; put < out->steps + out->step_count; put++)
+    for (struct bf_step *put = out->steps; put < BF_PAST(out->steps, out->step_count); put++)
         if (put->input != NULL)
             put->blob = bf_strdup(agents_output(shell, put->input));
 

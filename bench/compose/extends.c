@@ -49,7 +49,7 @@ static void wrap(struct bf_node *node, const char *key)
 static void pairs_to_list(struct bf_node *map)
 {
     map->kind = BF_NODE_LIST;
-    for (struct bf_node *item = map->items; item != map->items + map->count; item++) {
+    for (struct bf_node *item = map->items; item < BF_PAST(map->items, map->count); item++) {
         BF_FREE char *key = BF_TAKE(item->key);
         BF_FREE char *value = BF_TAKE(item->text);
         if (value == NULL && item->kind != BF_NODE_NULL)
@@ -62,7 +62,7 @@ static void pairs_to_list(struct bf_node *map)
 static void names_to_map(struct bf_node *list)
 {
     list->kind = BF_NODE_MAP;
-    for (struct bf_node *item = list->items; item != list->items + list->count; item++) {
+    for (struct bf_node *item = list->items; item < BF_PAST(list->items, list->count); item++) {
         item->kind = BF_NODE_NULL;
         item->key = item->text != NULL ? BF_TAKE(item->text) : bf_strdup("");
     }
@@ -128,7 +128,7 @@ static void merge(struct bf_node *under, struct bf_node *over)
         move_to(under, over);
         return;
     }
-    for (struct bf_node *item = over->items; item != over->items + over->count; item++) {
+    for (struct bf_node *item = over->items; item < BF_PAST(over->items, over->count); item++) {
         struct bf_node *old = find_replaced(under, item);
         if (old != NULL && under->kind == BF_NODE_MAP)
             merge(old, item);

@@ -127,7 +127,8 @@ char *bf_ungraded_work(const char *changed, const char *graded)
     uint64_t balance = 0; /* a renamed file differs between the two, but leaves this at 0 */
     for (size_t i = 0; i < committed.count; i++)
         balance -= committed.files[i].net;
-    for (const struct changed_file *file = all.files; file != all.files + all.count; file++) {
+    for (const struct changed_file *file = all.files; file < BF_PAST(all.files, all.count);
+         file++) {
         const struct changed_file *twin = file_in(&committed, file->path);
         if (is_scratch(file, &committed))
             continue;

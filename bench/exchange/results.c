@@ -346,8 +346,8 @@ static void put_in_order(struct bf_results *results)
     bool drawn = true, decided = false, raced = false;
     /* A CSV has no manifest to say how its run stopped, and the t-test is not valid at an early
      * stop. */
-    for (const struct entry *entry = results->entries; entry < results->entries + results->count;
-         entry++) {
+    for (const struct entry *entry = results->entries;
+         entry < BF_PAST(results->entries, results->count); entry++) {
         drawn &= entry->trial.position >= 0;
         decided |= bf_same(entry->trial.reason, "decided");
         raced |= bf_same(entry->trial.reason, bf_dropped_names[BF_DROPPED_BY_RACE]);

@@ -278,7 +278,7 @@ static void find_sources(struct builder *builder)
     const struct bf_config *config = builder->config;
     read_matrix(builder);
     for (const struct bf_config_value *value = config->values;
-         value < config->values + config->value_count; value++)
+         value < BF_PAST(config->values, config->value_count); value++)
         if (bf_same(value->option->name, "harness"))
             add_crossed_sources(builder, value->text, value->line);
     const struct bf_config_value *harness = bf_config_find(config, "harness");

@@ -258,7 +258,7 @@ void bf_experiment_read_judges(const struct bf_config *config, struct bf_experim
             bf_give_stand_ins(&draft->steps[k].task, settings);
     }
     for (const struct bf_config_value *value = config->values;
-         value < config->values + config->value_count && !asked; value++)
+         value < BF_PAST(config->values, config->value_count) && !asked; value++)
         if (value->line == 0 && bf_starts_with(value->option->name, "judge-"))
             bf_config_fault(config, value,
                             "no verifier has a judge's key, so this has no effect; pass the key, "

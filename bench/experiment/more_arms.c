@@ -98,7 +98,7 @@ static void inherit_model(struct bf_config *config, const struct bf_manifest *ru
 /* A price from a file has more to it than the four numbers that --price can say. */
 static void copy_prices(const struct bf_manifest *run, struct bf_manifest *added)
 {
-    for (struct bf_arm *arm = added->arms; arm < added->arms + added->arm_count; arm++) {
+    for (struct bf_arm *arm = added->arms; arm < BF_PAST(added->arms, added->arm_count); arm++) {
         const struct bf_arm *old = run->arms;
         while (old < run->arms + run->arm_count && !calls(old, arm->model))
             old++;
@@ -215,7 +215,8 @@ static bool has_solution(const struct bf_task *task)
 static void refuse_unsuited(const struct bf_manifest *run, struct bf_experiment *added)
 {
     struct bf_problems *problems = &added->problems;
-    for (const struct bf_task *task = run->tasks; task < run->tasks + run->task_count; task++) {
+    for (const struct bf_task *task = run->tasks; task < BF_PAST(run->tasks, run->task_count);
+         task++) {
         for (size_t i = 0; i < added->harness_count && problems->faults == 0; i++) {
             BF_FREE char *why = bf_harness_unsuited(&added->harnesses[i], task);
             if (why != NULL)
@@ -253,7 +254,7 @@ void bf_experiment_read_more_arms(const struct bf_arguments *arguments,
     *out = (struct bf_experiment){0};
     BF_CONFIG config = {.problems = &out->problems, .root.problems = &out->problems};
     for (const struct bf_given *given = arguments->given;
-         given < arguments->given + arguments->given_count; given++) {
+         given < BF_PAST(arguments->given, arguments->given_count); given++) {
         const char *name = given->option->name;
         bool of_model =
             !bf_starts_with(name, "max-") && option_named(bf_model_options, name) != NULL;
@@ -279,7 +280,7 @@ static const struct bf_arm *find_same(const struct bf_manifest *run, const struc
 {
     struct bf_digest identity = bf_arm_identity(arm, &run->settings);
     const struct bf_arm *same = NULL;
-    for (const struct bf_arm *old = run->arms; old < run->arms + run->arm_count; old++)
+    for (const struct bf_arm *old = run->arms; old < BF_PAST(run->arms, run->arm_count); old++)
         if (bf_same(bf_arm_identity(old, &run->settings).hex, identity.hex) &&
             (same == NULL || cJSON_Compare(old->upstreams, arm->upstreams, true)))
             same = old;
@@ -316,7 +317,7 @@ void bf_experiment_name_more_arms(struct bf_experiment *experiment, const struct
     BF_STRINGS taken = {0};
     for (size_t i = 0; i < run->arm_count; i++)
         bf_strings_add(&taken, run->arms[i].name);
-    for (struct bf_arm *arm = added->arms; arm < added->arms + added->arm_count; arm++) {
+    for (struct bf_arm *arm = added->arms; arm < BF_PAST(added->arms, added->arm_count); arm++) {
         const struct bf_arm *same = find_same(run, arm);
         BF_FREE char *name =
             same != NULL ? bf_strdup(same->name) : new_name(run, added, arm, &taken);

@@ -65,8 +65,8 @@ static int read_episode(const cJSON *document, const cJSON *played, struct episo
 static void hand_over_outputs(const struct bf_result *box, struct bf_template *template,
                               struct bf_strings *blobs)
 {
-    for (struct bf_step *step = template->steps; step < template->steps + template->step_count;
-         step++) {
+    for (struct bf_step *step = template->steps;
+         step < BF_PAST(template->steps, template->step_count); step++) {
         const struct bf_output *output =
             step->input != NULL ? bf_result_output(box, step->input) : NULL;
         if (output == NULL)

@@ -14,7 +14,8 @@ static struct bf_report twin_without_cheating(const struct bf_report *report)
 {
     struct bf_report twin = bf_report_twin(report, NULL, NULL);
     for (struct bf_row *row = twin.rows; row != NULL; row = row->hh.next) {
-        for (struct bf_cell *cell = row->cells; cell < row->cells + row->cell_count; cell++) {
+        for (struct bf_cell *cell = row->cells; cell < BF_PAST(row->cells, row->cell_count);
+             cell++) {
             cell->passes -= cell->suspected_passes;
             cell->sum -= cell->suspected_sum;
         }

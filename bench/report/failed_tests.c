@@ -93,7 +93,8 @@ static struct bf_separating_test extremes_of(const struct bf_row *row,
                                              const struct bf_failed_test *test)
 {
     struct bf_separating_test found = {.task = row->task, .test = test->name};
-    for (const struct bf_cell *cell = row->cells; cell < row->cells + row->cell_count; cell++) {
+    for (const struct bf_cell *cell = row->cells; cell < BF_PAST(row->cells, row->cell_count);
+         cell++) {
         int32_t trials = trials_that_tell(cell, test->name);
         if (trials == 0)
             continue;

@@ -312,7 +312,7 @@ void bf_reports_compute(struct bf_report *reports, size_t count)
 {
     BF_FREE struct bf_pair **pairs = NULL;
     size_t pair_count = 0;
-    for (struct bf_report *report = reports; report < reports + count; report++) {
+    for (struct bf_report *report = reports; report < BF_PAST(reports, count); report++) {
         estimate_arms(report);
         rank_arms(report);
         make_pairs(report);

@@ -264,10 +264,10 @@ static void pass_over(struct bf_report_run *run, const struct bf_trial *trial)
 static void add_heat(struct bf_report_run *run, const struct bf_held_trial *trials, size_t count)
 {
     BF_FREE enum bf_race_result *results = bf_calloc(run->arm_count, sizeof *results);
-    for (const struct bf_held_trial *held = trials; held < trials + count; held++)
+    for (const struct bf_held_trial *held = trials; held < BF_PAST(trials, count); held++)
         results[held->place] = bf_trial_race_result(&held->trial);
     bf_race_add_heat(&run->race, results);
-    for (const struct bf_held_trial *held = trials; held < trials + count; held++)
+    for (const struct bf_held_trial *held = trials; held < BF_PAST(trials, count); held++)
         if (results[held->place] == BF_RACE_PASS && is_suspected(held))
             results[held->place] = BF_RACE_FAIL;
     bf_race_add_heat(&run->race_without_cheating, results);

@@ -47,8 +47,8 @@ bool bf_ran_side_by_side(const struct bf_report_arm *a, const struct bf_report_a
 static void note_arms_apart(struct bf_report *report)
 {
     BF_STRINGS pairs = {0};
-    for (const struct bf_pair *pair = report->pairs; pair < report->pairs + report->pair_count;
-         pair++)
+    for (const struct bf_pair *pair = report->pairs;
+         pair < BF_PAST(report->pairs, report->pair_count); pair++)
         if (!pair->b->baseline && pair->differences.count > 0 &&
             !bf_ran_side_by_side(pair->a, pair->b))
             bf_strings_addf(&pairs, "%s against %s", pair->a->label, pair->b->label);
@@ -63,8 +63,8 @@ static void note_arms_apart(struct bf_report *report)
 void bf_note_changed_arms(struct bf_report *report)
 {
     note_arms_apart(report);
-    for (const struct bf_report_run *run = report->runs; run < report->runs + report->run_count;
-         run++) {
+    for (const struct bf_report_run *run = report->runs;
+         run < BF_PAST(report->runs, report->run_count); run++) {
         BF_FREE char *some = bf_say_some(&run->dropped_arms);
         if (run->dropped_arms.count > 0)
             bf_strings_addf(&report->notes,

@@ -412,7 +412,8 @@ void bf_manifest_forget_run(struct bf_manifest *manifest)
     manifest->imported_whole = manifest->imported_inputs = false;
     cJSON_DeleteItemFromObjectCaseSensitive(manifest->settings.labels, BF_LABEL_ORIGIN);
     size_t kept = 0;
-    for (struct bf_arm *arm = manifest->arms; arm < manifest->arms + manifest->arm_count; arm++) {
+    for (struct bf_arm *arm = manifest->arms; arm < BF_PAST(manifest->arms, manifest->arm_count);
+         arm++) {
         if (arm->dropped == BF_DROPPED_BY_USER) {
             bf_record_free(&bf_arm_shape, arm);
             continue;

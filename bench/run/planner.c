@@ -260,7 +260,7 @@ void bf_plan_the_rest(struct bf_planner *planner)
     size_t arm_count = planner->manifest->arm_count;
     BF_FREE struct bf_slot *slots = NULL;
     size_t slot_count = bf_order_draw(planner->manifest, &slots);
-    for (const struct bf_slot *slot = slots; slot < slots + slot_count; slot++) {
+    for (const struct bf_slot *slot = slots; slot < BF_PAST(slots, slot_count); slot++) {
         struct task_plan *task = &planner->tasks[slot->task];
         for (size_t i = 0; i < arm_count; i++) {
             size_t arm = (slot->first_arm + i) % arm_count;

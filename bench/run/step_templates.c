@@ -194,8 +194,8 @@ static void add_verifier_beside(struct step_builder *builder, const struct bf_se
     bf_variables_apply(&environment->env, &service->env, &service->secret_env);
 
     bf_template_add_separate_verifier(&task, settings, template);
-    for (struct bf_step *step = template->steps; step < template->steps + template->step_count;
-         step++) {
+    for (struct bf_step *step = template->steps;
+         step < BF_PAST(template->steps, template->step_count); step++) {
         step->service = bf_strdup(service->name);
         BF_FREE char *name = BF_TAKE(step->name);
         step->name = bf_starts_with(name, BF_STEP_VERIFIER) ? BF_TAKE(name)
@@ -289,7 +289,8 @@ void bf_template_for_step_verifier(const struct bf_task *task, size_t index,
 void bf_tag_steps(const struct bf_task *task, struct bf_tag *tag)
 {
     tag->last_step_decides = task->last_step_decides;
-    for (const struct bf_task *step = task->steps; step != task->steps + task->step_count; step++) {
+    for (const struct bf_task *step = task->steps; step < BF_PAST(task->steps, task->step_count);
+         step++) {
         struct bf_tag own = {0};
         bf_tag_artifacts(step, &own);
         *BF_APPEND(tag->steps, tag->step_count) =

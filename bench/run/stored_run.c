@@ -114,8 +114,8 @@ static void explain_cancellation(struct walk *walk, struct bf_trial *trial)
         BF_MANIFEST manifest = {0};
         walk->failed = bf_stored_run_manifest(walk->stored, &manifest, walk->err) < 0;
         walk->dropped = cJSON_CreateObject();
-        for (const struct bf_arm *arm = manifest.arms; arm < manifest.arms + manifest.arm_count;
-             arm++)
+        for (const struct bf_arm *arm = manifest.arms;
+             arm < BF_PAST(manifest.arms, manifest.arm_count); arm++)
             if (arm->dropped != BF_NOT_DROPPED)
                 bf_json_set_text(walk->dropped, arm->name, bf_dropped_names[arm->dropped]);
     }

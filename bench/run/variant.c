@@ -59,7 +59,8 @@ static struct bf_step *add_script(const char *name, const char *action, const st
     const char *words[] = {"/bin/sh", "-c", bf_arm_files_script[0].data, FILES_PATH, action};
     for (size_t i = 0; i < BF_COUNT(words); i++)
         bf_strings_add(&step->argv, words[i]);
-    for (const struct bf_arm_file *file = arm->files; file < arm->files + arm->file_count; file++)
+    for (const struct bf_arm_file *file = arm->files; file < BF_PAST(arm->files, arm->file_count);
+         file++)
         bf_strings_addf(&step->argv, "%s:%s", file->replace ? "replace" : "new", file->path);
     step->timeout_seconds = SCRIPT_SECONDS;
     return step;

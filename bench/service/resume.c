@@ -97,8 +97,8 @@ static int change_limits(const struct resume_request *request, struct bf_manifes
     if (request->max_rpm > 0)
         settings->max_rpm = request->max_rpm;
     bool calls_a_model = false;
-    for (const struct bf_arm *arm = manifest->arms; arm < manifest->arms + manifest->arm_count;
-         arm++) {
+    for (const struct bf_arm *arm = manifest->arms;
+         arm < BF_PAST(manifest->arms, manifest->arm_count); arm++) {
         calls_a_model |= arm->api != NULL;
         if (settings->max_cost_usd > 0 && arm->api != NULL && !(arm->price.input >= 0) &&
             arm->dropped != BF_DROPPED_BY_USER)
@@ -154,7 +154,7 @@ static int add_arms(const struct resume_request *request, struct bf_manifest *ma
                        "new race with the new arm, or add --no-race to run every arm to the end",
                        manifest->name);
     int64_t now = bf_wall_ms();
-    for (const struct bf_arm *arm = request->arms; arm < request->arms + request->arm_count;
+    for (const struct bf_arm *arm = request->arms; arm < BF_PAST(request->arms, request->arm_count);
          arm++) {
         struct bf_arm *known = bf_manifest_arm(manifest, arm->name);
         if (known != NULL && !bf_same(bf_arm_identity(known, &manifest->settings).hex,
@@ -192,8 +192,8 @@ static int drop_arms(const struct bf_strings *names, struct bf_manifest *manifes
 static int move_arms(const struct resume_request *request, struct bf_manifest *manifest,
                      struct bf_err *err)
 {
-    for (const struct arm_move *move = request->moves; move < request->moves + request->move_count;
-         move++) {
+    for (const struct arm_move *move = request->moves;
+         move < BF_PAST(request->moves, request->move_count); move++) {
         struct bf_arm *arm = find_arm(manifest, move->arm, err);
         if (arm == NULL)
             return -1;
@@ -305,8 +305,8 @@ static void resume_trial(void *context, const struct bf_history *history,
 /* Jobs keep the address that they were made with, so each resume tells them the present one. */
 static void add_addresses(const struct bf_manifest *manifest, cJSON *secrets)
 {
-    for (const struct bf_arm *arm = manifest->arms; arm < manifest->arms + manifest->arm_count;
-         arm++) {
+    for (const struct bf_arm *arm = manifest->arms;
+         arm < BF_PAST(manifest->arms, manifest->arm_count); arm++) {
         if (arm->upstreams == NULL)
             continue;
         BF_FREE char *name = bf_format(BF_SECRET_MOVED "%s", arm->name);

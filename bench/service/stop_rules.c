@@ -258,7 +258,8 @@ static struct bf_stop check_judge(struct bf_stop_rules *rules)
 struct bf_stop bf_stop_rules_check(struct bf_stop_rules *rules)
 {
     struct bf_stop stop = check_judge(rules);
-    for (struct watched_arm *arm = rules->arms; arm < rules->arms + rules->arm_count; arm++) {
+    for (struct watched_arm *arm = rules->arms; arm < BF_PAST(rules->arms, rules->arm_count);
+         arm++) {
         bool stops = rules->checked_before && arm->changed && is_broken(arm);
         arm->changed = false;
         if (stops && stop.state == BF_GROUP_OPEN && bf_same(arm->errors[0], "provider"))

@@ -50,7 +50,8 @@ static cJSON *read_min_reward(const struct bf_section *step)
         bf_section_fault(step, "min_reward", "is past the limit of %d keys", MAX_THRESHOLDS);
     } else {
         struct bf_section table = bf_section_child(step, "min_reward");
-        for (const struct bf_node *item = node->items; item < node->items + node->count; item++)
+        for (const struct bf_node *item = node->items; item < BF_PAST(node->items, node->count);
+             item++)
             bf_json_set_number(least, item->key,
                                bf_section_number(&table, item->key, -bound, bound, 0));
     }
@@ -114,8 +115,8 @@ static void read_step(struct bf_section root, struct bf_section section,
 /* A fault in what steps inherit is found once for each. */
 static void take_new_problems(struct bf_problems *all, struct bf_problems *more)
 {
-    for (const struct bf_problem *found = more->items; found != more->items + more->count;
-         found++) {
+    for (size_t at = 0; at < more->count; at++) {
+        const struct bf_problem *found = &more->items[at];
         bool is_new = true;
         for (size_t i = 0; i < all->count && is_new; i++)
             is_new = !bf_same(all->items[i].text, found->text);

@@ -123,8 +123,8 @@ static void add_output(struct bf_passages *passages, const char *output, bool fa
 static void add_deeds(struct bf_passages *passages, const cJSON *step)
 {
     BF_DEEDS deeds = bf_step_deeds(step);
-    for (const struct bf_deed *deed = deeds.items;
-         deeds.count > 0 && deed < deeds.items + deeds.count; deed++) {
+    for (const struct bf_deed *deed = deeds.items; deed < BF_PAST(deeds.items, deeds.count);
+         deed++) {
         if (deed->kind == BF_DEED_COMMAND)
             add(passages, BF_PASSAGE_COMMAND, NULL, deed->command);
         else if (deed->kind == BF_DEED_EDIT || deed->kind == BF_DEED_WRITE)

@@ -39,8 +39,8 @@ static int add_run(const struct bf_store_paths *store, const char *user, const c
 static char *print_labels(const struct bf_report *report)
 {
     BF_JSON *labels = cJSON_CreateObject();
-    for (const struct bf_report_run *run = report->runs; run < report->runs + report->run_count;
-         run++) {
+    for (const struct bf_report_run *run = report->runs;
+         run < BF_PAST(report->runs, report->run_count); run++) {
         cJSON *of_run = bf_json_set(labels, run->name, cJSON_CreateObject());
         for (size_t i = 0; i < run->arm_count; i++)
             bf_json_set_text(of_run, report->arms[run->arms[i]].name,

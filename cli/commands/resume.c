@@ -104,8 +104,8 @@ static int choose_movers(const struct bf_manifest *manifest, struct bf_strings *
                          struct bf_err *err)
 {
     BF_STRINGS addresses = {0};
-    for (const struct bf_arm *arm = manifest->arms; arm < manifest->arms + manifest->arm_count;
-         arm++) {
+    for (const struct bf_arm *arm = manifest->arms;
+         arm < BF_PAST(manifest->arms, manifest->arm_count); arm++) {
         BF_FREE char *address =
             arm->api != NULL ? bf_model_base_url(arm, &manifest->settings) : NULL;
         if (address == NULL || arm->dropped == BF_DROPPED_BY_USER)

@@ -40,7 +40,8 @@ int bf_prepare_more_arms(const struct bf_arguments *arguments, struct bf_client 
     if (try_arms(arguments, client, run, added, err) < 0)
         return -1;
     cJSON *arms = bf_json_set(body, "arms", cJSON_CreateArray());
-    for (const struct bf_arm *arm = added->arms; arm < added->arms + added->arm_count; arm++) {
+    for (const struct bf_arm *arm = added->arms; arm < BF_PAST(added->arms, added->arm_count);
+         arm++) {
         struct bf_arm *known = bf_manifest_arm(run, arm->name);
         bf_log(BF_INFO, known != NULL ? "The run has this arm already, as %s" : "The new arm is %s",
                arm->name);

@@ -169,7 +169,8 @@ static void replace_jobs(struct verb *verb, struct bf_core *core)
     kept->jobs = bf_calloc(given->job_count, sizeof *kept->jobs);
     kept->job_count = 0;
     BF_STRINGS left_out = {0};
-    for (const struct bf_job *job = given->jobs; job < given->jobs + given->job_count; job++) {
+    for (const struct bf_job *job = given->jobs; job < BF_PAST(given->jobs, given->job_count);
+         job++) {
         if (job->replaces != NULL ? !is_replaceable(core, given->group, job->replaces)
                                   : job->after != NULL && bf_strings_has(&left_out, job->after)) {
             bf_strings_add(&left_out, job->id);

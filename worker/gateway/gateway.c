@@ -175,7 +175,7 @@ void bf_session_set_secrets(struct bf_session *session, const cJSON *secrets)
     struct bf_err ignored;
     session->proxies = proxies != NULL ? bf_json_parse(proxies, strlen(proxies), &ignored) : NULL;
     session->has_secrets = true;
-    for (struct bf_port *port = session->ports; port != session->ports + session->port_count;
+    for (struct bf_port *port = session->ports; port < BF_PAST(session->ports, session->port_count);
          port++) {
         follow_move(port);
         if (port->judge_key == NULL && port->route.judge_secret != NULL)

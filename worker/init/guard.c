@@ -269,7 +269,8 @@ void guard_serve(void)
 static void look_last(void)
 {
     read_events();
-    for (const struct file *file = guard.files; file < guard.files + guard.file_count; file++) {
+    for (const struct file *file = guard.files; file < BF_PAST(guard.files, guard.file_count);
+         file++) {
         uint64_t hash = pinned_hash_file(file->path);
         if (hash != 0 && (!file->is_own || (guard.events >= 0 && hash != file->hash)))
             note_tampered(file->path);
