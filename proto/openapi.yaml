@@ -776,6 +776,18 @@ paths:
   /v1/snapshots/{group}:
     parameters:
       - $ref: "#/components/parameters/group"
+    get:
+      tags: [boxes]
+      operationId: getSnapshot
+      summary: Describe a snapshot
+      responses:
+        "200":
+          description: The snapshot.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Snapshot"}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
     delete:
       tags: [boxes]
       operationId: deleteSnapshot
@@ -1488,8 +1500,14 @@ components:
           type: array
           items: {type: string}
           description: >-
-            Only in the response that creates it. The names of the box's environment variables,
-            which a snapshot omits.
+            Absent from the list of snapshots. The names of the box's environment variables, whose
+            values a snapshot omits.
+        packages:
+          type: array
+          items: {type: string}
+          description: >-
+            Absent from the list of snapshots. The package indexes that the box could use, whose
+            addresses a snapshot omits.
     NewBox:
       type: object
       anyOf: [{required: [image]}, {required: [snapshot]}, {required: [task]}]

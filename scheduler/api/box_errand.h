@@ -60,7 +60,7 @@ void bf_errand_await(struct bf_errand *errand, bf_errand_step *next);
 cJSON *bf_box_read_verifiers(const struct bf_errand *errand, struct bf_err *err);
 
 /* The handlers of box_snapshots.c and box_verify.c. */
-bf_handler bf_box_snapshot, bf_box_list_snapshots, bf_box_delete_snapshot, bf_box_verify,
-    bf_box_get_task;
+bf_handler bf_box_snapshot, bf_box_list_snapshots, bf_box_get_snapshot, bf_box_delete_snapshot,
+    bf_box_verify, bf_box_get_task;
 /* For the pool: turns `answer`, the body of POST /v1/boxes with a snapshot, into one without. */
 bf_errand_work bf_box_expand_snapshot;

@@ -43,6 +43,9 @@ static void describe(struct bf_errand *errand, const char *id, const char *expir
 {
     errand->answer = bf_rows_snapshot(bf_request_user(errand->request), id, expiry);
     bf_json_set(errand->answer, "env", cJSON_Duplicate(bf_json_get(errand->document, "env"), true));
+    BF_STRINGS packages = {0};
+    bf_strings_from_json(&packages, bf_json_get(bf_json_get(errand->document, "body"), "packages"));
+    bf_json_set(errand->answer, "packages", bf_strings_json(&packages));
 }
 
 static void store(struct bf_errand *errand)
@@ -141,6 +144,33 @@ void bf_box_snapshot(void *api, struct bf_request *request)
     bf_errand_work_then(bf_errand_new(api, request), read_box, ask_box);
 }
 
+static int read_snapshot(struct bf_errand *errand, const char *id, struct bf_err *err)
+{
+    bool allowed = bf_may_change(bf_request_user(errand->request), id);
+    bool found = allowed && bf_errand_read(errand, BF_SNAPSHOT_KIND, id, err) == 0;
+    if (!found && allowed && err->code != BF_EMISSING)
+        return -1;
+    if (!cJSON_IsObject(bf_json_get(errand->document, "body")) ||
+        bf_snapshot_has_expired(errand->nonce))
+        return bf_fail(err, BF_EMISSING, "there is no snapshot \"%.140s\"; it may have expired",
+                       bf_name_of(id));
+    return 0;
+}
+
+static int look_up(struct bf_errand *errand, struct bf_err *err)
+{
+    const char *id = bf_request_param(errand->request, "group");
+    if (read_snapshot(errand, id, err) < 0)
+        return -1;
+    describe(errand, id, errand->nonce);
+    return 0;
+}
+
+void bf_box_get_snapshot(void *api, struct bf_request *request)
+{
+    bf_errand_work_then(bf_errand_new(api, request), look_up, bf_errand_answer);
+}
+
 int bf_box_expand_snapshot(struct bf_errand *errand, struct bf_err *err)
 {
     const char *user = bf_request_user(errand->request);
@@ -151,13 +181,9 @@ int bf_box_expand_snapshot(struct bf_errand *errand, struct bf_err *err)
             err, BF_EINPUT,
             "snapshot must be a snapshot's id, and cannot be combined with image or task");
     BF_FREE char *id = bf_stored_id(user, name);
-    bool found = bf_may_change(user, id) && bf_errand_read(errand, BF_SNAPSHOT_KIND, id, err) == 0;
-    if (!found && bf_may_change(user, id) && err->code != BF_EMISSING)
+    if (read_snapshot(errand, id, err) < 0)
         return -1;
     errand->answer = cJSON_DetachItemFromObjectCaseSensitive(errand->document, "body");
-    if (!cJSON_IsObject(errand->answer) || bf_snapshot_has_expired(errand->nonce))
-        return bf_fail(err, BF_EMISSING, "there is no snapshot \"%.140s\"; it may have expired",
-                       name);
     cJSON_DeleteItemFromObjectCaseSensitive(given, "snapshot");
     bf_json_merge(errand->answer, given);
     return 0;

@@ -322,6 +322,7 @@ const struct bf_endpoint bf_box_endpoints[] = {
      .path = "/v1/snapshots",
      .handle = bf_box_list_snapshots,
      .right = BF_RIGHT_READER},
+    {.method = "GET", .path = "/v1/snapshots/{group}", .handle = bf_box_get_snapshot},
     {.method = "DELETE", .path = "/v1/snapshots/{group}", .handle = bf_box_delete_snapshot},
     {0},
 };

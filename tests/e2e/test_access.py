@@ -73,6 +73,7 @@ RIGHTS = {
     "POST /v1/boxes/{box}/verify": "owner",
     "POST /v1/boxes/{box}/snapshot": "owner",
     "GET /v1/snapshots": "users",
+    "GET /v1/snapshots/{group}": "owner",
     "DELETE /v1/snapshots/{group}": "owner",
     "POST /v1/runs": "writers",
     "GET /v1/runs": "users",

@@ -123,4 +123,4 @@ def test_it_builds_what_buildkit_would(module_boxfleet, trials, fill_in, name):
 
 def test_a_long_script_that_fails_is_reported_with_its_output(trials):
     assert trials["failing"]["outcome"] == "error"
-    assert "it went wrong\n" in trials["failing"]["detail"]
+    assert trials["failing"]["detail"].endswith("\nit went wrong")

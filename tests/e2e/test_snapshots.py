@@ -194,6 +194,7 @@ def test_forks_are_apart_and_share_what_travelled_once(fleet, boxes, tiny_image)
 def test_every_kind_of_fork_reaches_the_package_index(fleet, boxes, tiny_image, monkeypatch):
     with contextlib.closing(Index()) as index, connect(fleet) as own:
         monkeypatch.setenv("PIP_INDEX_URL", index.pypi)
+        monkeypatch.setenv("PATH", "/nowhere")  # an index that is not used needs no npm
         with own.box(tiny_image, packages=["pypi"], **on("one")) as box:
             forks = [own.box(snapshot=box.snapshot()), *box.fork(1), *own.attach(box.id).fork(1)]
         for number, fork in enumerate(forks):

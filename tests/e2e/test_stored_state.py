@@ -49,8 +49,11 @@ def test_trials_and_figures_are_as_the_release_gave_them(release, run):
     assert as_far_as(then["results"], release.json("results", run)) == then["results"]
     report = release.json("report", run)
     for part in ("arms", "pairs"):
-        # On so few tasks, today's intervals are other than the release's.
-        figures = [{k: v for k, v in row.items() if "ci_" not in k} for row in then["report"][part]]
+        # Today's intervals on so few tasks differ from the release's, and so may any sentence.
+        figures = [
+            {key: value for key, value in row.items() if "ci_" not in key and key != "text"}
+            for row in then["report"][part]
+        ]
         assert as_far_as(figures, report[part]) == figures
 
 

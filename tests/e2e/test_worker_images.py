@@ -170,7 +170,7 @@ def test_a_failed_build_is_an_image_error_with_the_end_of_its_output(boxfleet):
     task = built_task(boxfleet.folder / "task", "RUN echo no such $((6 * 7)) package; exit 9")
     (trial,) = boxfleet.run(task, "--harness", "nop", "--retries", 0, code=1).values()
     assert (trial["outcome"], trial["reason"]) == ("error", "image")
-    assert "no such 42 package" in messages(boxfleet, "fault")[0]
+    assert "no such 42 package" in messages(boxfleet, "ended with the error")[0]
 
 
 def test_disk_evicts_our_images_and_never_the_users(boxfleet):

@@ -22,7 +22,7 @@ import httpx
 from boxfleet import errors
 from boxfleet.address import StrPath
 from boxfleet.link import Link, check
-from boxfleet.making import ALL_PACKAGES, key_header, make_box
+from boxfleet.making import key_header, make_box
 from boxfleet.ports import AsyncForward
 from boxfleet.process import AsyncProcess
 from boxfleet.results import Entry, ExecResult, Score, Verdict
@@ -218,9 +218,6 @@ class AsyncBox:
         body = self._for_forks | (
             {"env": self._for_forks.get("env", {}) | dict(env)} if env else {}
         )
-        if self._is_attached and self._link.has_program:
-            indexes = f"--packages={','.join(ALL_PACKAGES)}"
-            body["secrets"] = (await self._link.remembered_command("prepare", indexes))["secrets"]
         snapshot = await self._snapshot({}, None)
         source = {"snapshot": snapshot["id"]}
         forks: list[AsyncBox] = []
@@ -237,6 +234,10 @@ class AsyncBox:
             if lacking := set(snapshot["env"]) - body.get("env", {}).keys():
                 names = ", ".join(sorted(lacking))
                 raise errors.BadRequest(f"to fork an attached box, pass env= with {names}")
+            if self._is_attached and snapshot["packages"] and self._link.has_program:
+                indexes = f"--packages={','.join(snapshot['packages'])}"
+                prepared = await self._link.remembered_command("prepare", indexes)
+                body["secrets"] = prepared["secrets"]
             async with asyncio.TaskGroup() as group:
                 for _ in range(count):
                     group.create_task(add_fork())

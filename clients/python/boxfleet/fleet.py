@@ -11,7 +11,7 @@ from boxfleet import errors, runs
 from boxfleet.address import StrPath, state_folder
 from boxfleet.box import AsyncBox, snapshot_path
 from boxfleet.link import Link
-from boxfleet.making import ALL_PACKAGES, make_box
+from boxfleet.making import make_box
 from boxfleet.results import Rollout
 
 
@@ -109,12 +109,17 @@ class AsyncFleet:
             raise errors.BadRequest("include= and exclude= are for a project; add project=")
         if snapshot and (image or build):
             raise errors.BadRequest("a snapshot has its own image; leave out image= and build=")
+        packages = options.get("packages", ())
+        if snapshot and "packages" not in options:  # it holds no index's address
+            with contextlib.suppress(errors.Denied):  # creating the box will say so
+                known = await self._link.request("GET", snapshot_path(snapshot))
+                packages = known.json()["packages"]
         prepared = await self._prepare(
             globs,
             image=image,
             project=project and Path(project).expanduser(),
             context=build and Path(build).expanduser(),
-            packages=",".join(options.get("packages", ALL_PACKAGES if snapshot else ())),
+            packages=",".join(packages),
         )
         if snapshot:
             kept = {name: value for name, value in prepared.items() if value and name != "image"}

@@ -13,8 +13,6 @@ from boxfleet.link import Link
 
 _EXPLAIN_EVERY_SECONDS = 5
 _ASIDE_SECONDS = 10  # for a call that only explains or cleans up
-# A snapshot may need any package index, and holds none of their addresses.
-ALL_PACKAGES = ("pypi", "npm")
 _log = logging.getLogger("boxfleet")
 
 
