@@ -111,7 +111,7 @@ class AsyncFleet:
             raise errors.BadRequest("a snapshot has its own image; leave out image= and build=")
         packages = options.get("packages", ())
         if snapshot and "packages" not in options:  # it holds no index's address
-            with contextlib.suppress(errors.Denied):  # creating the box will say so
+            with contextlib.suppress(errors.Denied, errors.NotFound):  # creating the box says why
                 known = await self._link.request("GET", snapshot_path(snapshot))
                 packages = known.json()["packages"]
         prepared = await self._prepare(
