@@ -41,7 +41,7 @@ def waiting_boxes(parent):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
-def test_boxes_are_admitted_by_use_and_frozen_before_their_slice_is_full(tmp_path):
+def test_live_boxes_are_admitted_by_use_and_frozen_before_their_slice_is_full(tmp_path):
     hold = "dd if=/dev/zero bs=5M count=1 | (head -c 1 > /held; exec sleep 9999)"
     grow = f"mkfifo /go; read _ < /go; for n in $(seq 20); do {hold} & sleep 1; done; sleep 30"
     settings = {"BOXFLEET_WORKER_ADMIT": "measured", "BOXFLEET_WORKER_MEMORY": "256m"}
@@ -49,12 +49,13 @@ def test_boxes_are_admitted_by_use_and_frozen_before_their_slice_is_full(tmp_pat
         boxfleet = Boxfleet(tmp_path, BOXFLEET_WORKER_CGROUP_PARENT=parent, **settings)
         with contextlib.closing(boxfleet):
             jobs = Jobs(boxfleet)
-            boxes = [jobs.start(run("agent", grow), memory_mb=128) for _ in range(3)]
-            wait_until(lambda: len(waiting_boxes(parent)) == 3, "more boxes than limits fit", 900)
+            live = {"ends": "ttl", "ttl_seconds": 1}  # trials take turns instead
+            boxes = [jobs.start(run("agent", grow), job=live, memory_mb=128) for _ in range(3)]
+            wait_until(lambda: len(waiting_boxes(parent)) == 3, "more boxes than limits fit", 300)
             for pipe in waiting_boxes(parent):
                 pipe.write_text("\n")
             log = boxfleet.home / "worker.log"
-            wait_until(lambda: "is frozen" in log.read_text(), "a box to be frozen", 900)
+            wait_until(lambda: "is frozen" in log.read_text(), "a box to be frozen", 300)
             results = [box.wait() for box in boxes]
     assert "the kernel killed" not in log.read_text()
     ends = [box.result.get("fault", {}).get("kind") or box.steps["agent"]["end"] for box in results]
