@@ -1349,9 +1349,9 @@ components:
       type: object
       properties:
         name: {type: string, pattern: "^[a-z][a-z0-9.-]{0,31}$"}
-        read_only: {type: boolean}
-        max_boxes: {type: integer, minimum: 0, description: Concurrent boxes; 0 for no cap.}
-        max_stored_bytes: {type: integer, minimum: 0, description: 0 for no cap.}
+        read_only: {type: [boolean, "null"]}
+        max_boxes: {type: [integer, "null"], minimum: 0, description: Concurrent boxes; 0 for no cap.}
+        max_stored_bytes: {type: [integer, "null"], minimum: 0, description: 0 for no cap.}
     Usage:
       allOf: [{$ref: "#/components/schemas/User"}]
       required: [name, boxes, box_hours, cost_usd, stored_bytes]

@@ -237,9 +237,16 @@ def test_a_sidecar_that_states_no_limits_has_only_its_workers(jobs):
     box.wait()
 
 
+def networks_of_docker():
+    """Less those of Compose, which other tests make and remove meanwhile."""
+    form = '{{.ID}} {{.Label "com.docker.compose.project"}}'
+    rows = [line.split() for line in docker("network", "ls", "--format", form).splitlines()]
+    return [row[0] for row in rows if len(row) == 1]
+
+
 @pytest.mark.slow
 def test_more_boxes_than_dockers_pool_has_networks(jobs):
-    networks = docker("network", "ls", "-q").split()
+    networks = networks_of_docker()
     boxes = [
         jobs.start(start(), job=LIVE, memory_mb=16, services=[server("db", f"echo {n} > /app/n")])
         for n in range(40)
@@ -251,7 +258,7 @@ def test_more_boxes_than_dockers_pool_has_networks(jobs):
             600,
         )
     assert all(len(things_of(box)) == 2 for box in boxes)
-    assert docker("network", "ls", "-q").split() == networks
+    assert networks and networks_of_docker() == networks
     for box in boxes:
         box.cancel()
     for box in boxes:

@@ -54,7 +54,7 @@ TASKS = {
         },
         "files": {
             "steps/one/workdir/given": "data\n",
-            "steps/one/workdir/setup.sh": "\ufeffid -un > /tmp/set-up\n",
+            "steps/one/workdir/setup.sh": "id -un > /tmp/set-up\n",
             "steps/one/tests/lib/own": "step\n",
             "tests/lib/own": "task\n",
             "tests/lib/shared": "task\n",
@@ -141,6 +141,9 @@ def verdict(trial):
 def solved(module_boxfleet):
     for name, task in TASKS.items():
         make_stepped_task(module_boxfleet.folder / "tasks" / name, **task)
+    # Harbor, which also runs these tasks, fails on a byte-order mark.
+    setup = module_boxfleet.folder / "tasks/inherits/steps/one/workdir/setup.sh"
+    setup.write_text(setup.read_text(), encoding="utf-8-sig")
     trials = module_boxfleet.run("tasks", "--harness", "oracle", "--name", "solved", code=None)
     return {task: trial for (task, _, _), trial in trials.items()}
 
