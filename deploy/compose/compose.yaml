@@ -10,6 +10,7 @@ x-worker: &worker
     BOXFLEET_HOME: ${BOXFLEET_WORKERS_HOME:-/var/lib/boxfleet-workers}
     BOXFLEET_WORKER_CPUS: ${BOXFLEET_WORKER_CPUS:-2}
     BOXFLEET_WORKER_MEMORY: ${BOXFLEET_WORKER_MEMORY:-8g}
+    BOXFLEET_WORKER_ADMIT: ${BOXFLEET_WORKER_ADMIT:-measured}
     # Boxes are the engine's, not Compose's, so `down` would leave them running.
     BOXFLEET_WORKER_GRACE: 5s
   stop_grace_period: 1m

@@ -20,7 +20,7 @@ def test_doctor_names_the_flag_that_the_init_needs(boxfleet):
 def test_a_box_past_its_memory_is_wrecked_and_earns_no_retry(boxfleet):
     hog = run("agent", "dd if=/dev/zero of=/dev/null bs=400M count=1")
     job = Jobs(boxfleet).finish(hog, run("verifier", "true"), job={"max_attempts": 2})
-    assert [step["end"] for step in job.steps.values()] == ["destroyed"]
+    assert [step["end"] for step in job.steps.values()] == ["wrecked"]
     assert "memory limit" in job.steps["agent"]["detail"]
     assert not job.result.get("fault", {}).get("kind")
 
