@@ -94,6 +94,7 @@ def podman_in_guest(machine, tests, delegated):
 def podman_cgroup2(tests):
     with guest.booted() as machine:
         usual = [CGROUP2, *BLAME, *ENDED, *PROJECT, *HOST_KILL]
+        usual += ["-k", "not direct"]  # those cases do not use Podman
         code = podman_in_guest(machine, tests or usual, "cpu memory pids")
         return code if tests else podman_in_guest(machine, [UNDELEGATED], "memory pids") or code
 
