@@ -5,6 +5,7 @@ import os
 import re
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import boxfleet as client
 import httpx
@@ -172,3 +173,13 @@ def test_a_box_says_why_it_waits_and_leaves_nothing_after_its_time_out(
         boxes.box(tiny_image, cpus=4, timeout=3)
     assert re.search("waiting for a box: .*CPU", caplog.text)
     assert [each["id"] for each in boxes.boxes()] == [box.id]
+
+
+def test_boxes_that_wait_for_one_reason_say_so_together(
+    boxes, box, tiny_image, caplog, monkeypatch
+):
+    monkeypatch.setattr("boxfleet.making._EXPLAIN_EVERY_SECONDS", 0.5)
+    with caplog.at_level(logging.WARNING), ThreadPoolExecutor(12) as pool:
+        calls = [pool.submit(boxes.box, tiny_image, cpus=4, timeout=2) for _ in range(12)]
+    assert all(isinstance(call.exception(), client.NotReady) for call in calls)
+    assert 1 <= caplog.text.count("waiting for a box") < 12

@@ -72,6 +72,7 @@ class Link:
         self._sessions: dict[tuple[int, asyncio.AbstractEventLoop], _Session] = {}
         self._remembered: dict[tuple[str, ...], Any] = {}
         self._answered = False
+        self.explained_waits: set[str] = set()  # logged for boxes that still wait
 
     def __reduce__(self) -> tuple[Callable[..., "Link"], tuple[object, ...]]:
         return _unpickle_link, self._settings

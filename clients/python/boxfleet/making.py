@@ -31,11 +31,17 @@ async def _why_waiting(link: Link, path: str) -> str:
 
 
 async def _explain(link: Link, path: str) -> None:
-    said = None
-    while True:
-        await asyncio.sleep(_EXPLAIN_EVERY_SECONDS)
-        if (why := await _why_waiting(link, path)) != said:
-            _log.warning("waiting for a box: %s", said := why)
+    """Many boxes often wait for one reason, which is then logged once."""
+    said = ""
+    try:
+        while True:
+            await asyncio.sleep(_EXPLAIN_EVERY_SECONDS)
+            if (why := await _why_waiting(link, path)) not in link.explained_waits:
+                link.explained_waits.discard(said)
+                link.explained_waits.add(said := why)
+                _log.warning("waiting for a box: %s", why)
+    finally:
+        link.explained_waits.discard(said)
 
 
 async def _abandon(link: Link, path: str) -> None:
