@@ -1,4 +1,4 @@
-"""Every benchmark of speed, density and scale, one after another. It takes about two hours."""
+"""Every benchmark that has a target, one after another. It takes over two hours."""
 
 import subprocess
 import sys
@@ -8,8 +8,13 @@ BENCHMARKS = [
     "density",
     "fairness",
     "peers",
+    "peers --engine direct",
     "trivial_trials",
-    "waiting_boxes",
+    "trivial_trials --engine direct",
+    "waiting_boxes --engine direct",
+    "live_boxes --engine direct",
+    "forks",
+    "forks --engine direct",
     "scale",
 ]
 
