@@ -29,7 +29,7 @@ plant_attempt_fault(outside_kill blame.c "code == EXIT_KILLED && !by_oom" "false
 plant_attempt_fault(full_disk disk.c "disk_was_full(attempt) && !own_doing" "false && !own_doing"
                     "taken for the box's own doing")
 plant_attempt_fault(early_report result.c "attempt->state == BF_ATTEMPT_REPORTING"
-                    "attempt->state >= BF_ATTEMPT_STORING" "before it is stored")
+                    "attempt->state >= BF_ATTEMPT_STORING" "reported before (it is stored|its outputs)")
 plant_attempt_fault(stale_log clients.c ".kind = BF_DO_DELETE_LOG" ".kind = BF_DO_NOTIFY"
                     "requests start the verifier")
 plant_attempt_fault(room result.c "if (attempt->admitted)" "if (result->complete)" "is leaked")
