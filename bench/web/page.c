@@ -1,17 +1,15 @@
 #include "bench/web/page.h"
 
-#include "base/embedded.h"
 #include "base/text.h"
 #include "bench/report/model.h"
 #include "bench/trajectory/trajectory.h"
+#include "bench/web/html.h"
 #include "bench/web/turn_lines.h"
 #include "bench/web/view.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-extern const struct bf_embedded bf_web_assets[];
 
 /* The members of a trial that its card shows. A line of the page holds their values in this order,
  * after the indexes of its run and its arm, and the numbers of its patch, its verifier's output and
@@ -373,9 +371,15 @@ static void put_title(const struct bf_report *report, FILE *out)
             fputc(*at, out);
 }
 
-static void put_part(struct bf_page *page, const struct bf_blob_source *source, const char *name,
-                     FILE *out)
+struct writing {
+    struct bf_page *page;
+    const struct bf_blob_source *source;
+};
+
+static bool put_part(void *context, const char *name, FILE *out)
 {
+    const struct writing *writing = context;
+    struct bf_page *page = writing->page;
     if (bf_same(name, "verdict"))
         put_title(page->report, out);
     else if (bf_same(name, "view"))
@@ -385,23 +389,15 @@ static void put_part(struct bf_page *page, const struct bf_blob_source *source, 
     else if (bf_same(name, "trials"))
         put_trials(page, out);
     else if (bf_same(name, "texts"))
-        put_texts(page, source, out);
+        put_texts(page, writing->source, out);
     else if (bf_same(name, "trajectories"))
-        put_trajectories(page, source, out);
+        put_trajectories(page, writing->source, out);
     else
-        fputs(bf_embedded_find(bf_web_assets, name)->data, out);
+        return false;
+    return true;
 }
 
-/* In the template, {{NAME}} stands for one of the parts above, or for another asset. */
 void bf_page_write(struct bf_page *page, const struct bf_blob_source *source, FILE *out)
 {
-    const char *rest = bf_embedded_find(bf_web_assets, "file.html")->data;
-    for (const char *open; (open = strstr(rest, "{{")) != NULL;) {
-        const char *close = strstr(open, "}}");
-        BF_FREE char *name = bf_strndup(open + 2, close - open - 2);
-        fwrite(rest, 1, open - rest, out);
-        put_part(page, source, name, out);
-        rest = close + 2;
-    }
-    fputs(rest, out);
+    bf_html_write("file.html", put_part, &(struct writing){page, source}, out);
 }

@@ -1,12 +1,12 @@
 #include "bench/web/service.h"
 
-#include "base/embedded.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "bench/exchange/trial_files.h"
 #include "bench/service/notices.h"
 #include "bench/web/comparison.h"
 #include "bench/web/history.h"
+#include "bench/web/html.h"
 #include "bench/web/run_cache.h"
 #include "bench/web/view.h"
 
@@ -14,12 +14,10 @@
 #include <uthash.h>
 #include <utlist.h>
 
-extern const struct bf_embedded bf_web_assets[];
-
 #define TEXT_BYTES (512 * BF_KIB)
 #define POLICY                                                                                     \
-    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; " \
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    "default-src 'none'; script-src 'nonce-%s'; style-src 'nonce-%s'; connect-src 'self'; "        \
+    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
 /* The list shows the newest runs, and caches of more than twice as many are forgotten. */
 enum { RUNS_LISTED = 40 };
@@ -248,26 +246,25 @@ static void get_hosts(void *context, struct bf_request *request)
     bf_answer_json(request, 200, answer);
 }
 
-static const char *type_of(const char *name)
+static bool put_nonce(void *nonce, const char *name, FILE *out)
 {
-    if (bf_ends_with(name, ".html"))
-        return "text/html; charset=utf-8";
-    return bf_ends_with(name, ".css") ? "text/css; charset=utf-8"
-                                      : "text/javascript; charset=utf-8";
+    return bf_same(name, "nonce") && fputs(nonce, out) >= 0;
 }
 
-static void get_asset(BF_UNUSED void *service, struct bf_request *request)
+/* One document, because Chromium drops the requests that wait for a connection whenever a network
+ * device comes or goes, as containers' devices do. It never asks for a lost script again. */
+static void get_page(BF_UNUSED void *service, struct bf_request *request)
 {
-    const char *name = bf_request_param(request, "file");
-    name = name != NULL && name[0] != '\0' ? name : "live.html";
-    const struct bf_embedded *asset = bf_embedded_find(bf_web_assets, name);
-    if (asset == NULL) {
-        bf_answer_error(request, &(struct bf_err){BF_EMISSING, "there is no such page"});
-        return;
-    }
-    bf_answer_header(request, "Content-Security-Policy", POLICY);
+    struct bf_digest nonce = bf_random_hex(32);
+    BF_FREE char *html = NULL;
+    size_t length = 0;
+    FILE *out = open_memstream(&html, &length);
+    bf_html_write("live.html", put_nonce, nonce.hex, out);
+    fclose(out);
+    BF_FREE char *policy = bf_format(POLICY, nonce.hex, nonce.hex);
+    bf_answer_header(request, "Content-Security-Policy", policy);
     bf_answer_header(request, "Referrer-Policy", "no-referrer");
-    bf_answer_bytes(request, 200, type_of(name), asset->data, asset->size);
+    bf_answer_bytes(request, 200, "text/html; charset=utf-8", html, length);
 }
 
 #define GET(where, handler)                                                                        \
@@ -276,8 +273,7 @@ static void get_asset(BF_UNUSED void *service, struct bf_request *request)
     }
 
 static const struct bf_endpoint endpoints[] = {
-    GET("/ui/", get_asset),
-    GET("/ui/{file}", get_asset),
+    GET("/ui/", get_page),
     GET("/v1/ui/runs", get_runs),
     GET("/v1/ui/runs/{run}", get_runs),
     GET("/v1/ui/runs/{run}/manifest", get_manifest),

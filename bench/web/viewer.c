@@ -124,7 +124,6 @@ static void get_turns(void *context, struct bf_request *request)
 
 static const struct bf_endpoint endpoints[] = {
     {.method = "GET", .path = "/ui/", .handle = pass_on, .right = BF_RIGHT_PUBLIC},
-    {.method = "GET", .path = "/ui/{file}", .handle = pass_on, .right = BF_RIGHT_PUBLIC},
     {.method = "GET", .path = "/v1/ui/runs", .handle = pass_on},
     {.method = "GET", .path = "/v1/ui/runs/{run}", .handle = pass_on},
     {.method = "GET", .path = "/v1/ui/runs/{run}/manifest", .handle = pass_on},

@@ -268,4 +268,5 @@ def test_only_the_link_opens_a_fleets_pages(boxfleet):
         status("GET", "/v1/ui/runs", to=url) == status("GET", "/v1/ui/runs", to=url, **mine) == 401
     )
     page = httpx.get(f"{origin}/ui/", trust_env=False, timeout=120)
-    assert "frame-ancestors 'none'" in page.headers["content-security-policy"]
+    policy = page.headers["content-security-policy"]
+    assert "frame-ancestors 'none'" in policy and "unsafe" not in policy

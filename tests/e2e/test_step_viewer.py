@@ -8,7 +8,7 @@ import threading
 
 import pytest
 from playwright.sync_api import expect
-from support.pages import chromium, open_page, overflows
+from support.pages import chromium, navigate, open_page, overflows
 from support.results import import_counts
 from support.talkers import Turn, runs, scripted, talkers
 from support.tasks import SOLVE, VERIFY, make_task
@@ -126,7 +126,7 @@ def test_a_flag_leads_to_its_turn_and_the_turns_can_be_read(page, ids):
     page.get_by_role("link", name="Turn 46").click()
     expect(turn(page, 45)).to_be_attached()
     assert page.url.endswith("&turn=46")
-    page.reload()
+    navigate(page.reload)
     expect(page.locator(".turn.chosen .command")).to_have_text("cat long")
 
     page.set_viewport_size({"width": 390, "height": 800})
@@ -143,7 +143,7 @@ def test_a_trial_stands_beside_one_of_another_run(page):
         page.get_by_label("Run of the other trial").select_option(label="in again")
     page.get_by_label("Compare with").select_option(label="✕ honest, repeat 1 of again")
     expect(page).to_have_url(re.compile("beside="))
-    page.reload()
+    navigate(page.reload)
     left, right = page.locator(".trial").first, page.locator(".trial").last
     expect(right.locator(".turn").last).to_contain_text("I give up.")
     expect(right.locator(".tests")).to_have_text("says <b>done</b>")

@@ -12,10 +12,22 @@ function takeSecretFromLink() {
 /** route`/v1/runs/${name}` escapes each value. */
 const route = (parts, ...values) => String.raw({ raw: parts }, ...values.map(encodeURIComponent));
 
+/** Chromium drops requests when a container's network device appears. Each one is safe to repeat. */
+async function fetchAgainIfDropped(path, options) {
+  for (let triesLeft = 4; ; triesLeft--) {
+    try {
+      return await fetch(path, options);
+    } catch (error) {
+      if (triesLeft === 0 || options.signal?.aborted) throw error;
+      await pause(50);
+    }
+  }
+}
+
 /** An error has the answer's status, or none if there was no answer. */
 async function request(path, options = {}) {
   const headers = { Authorization: `Bearer ${sessionStorage.getItem("token")}` };
-  const answer = await fetch(path, { headers, ...options });
+  const answer = await fetchAgainIfDropped(path, { headers, ...options });
   if (answer.ok) return answer;
   const { error } = await answer.json();
   throw Object.assign(new Error(error.message), { status: answer.status });

@@ -3,9 +3,11 @@
 import contextlib
 import shutil
 
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Error, expect, sync_playwright
 
 PATIENCE_MS = 120_000
+# Chromium drops requests when a network device comes or goes, as those of other tests' boxes do.
+DROPPED = "net::ERR_NETWORK_CHANGED"
 expect.set_options(timeout=PATIENCE_MS)
 
 
@@ -17,17 +19,28 @@ def chromium():
         browser.close()
 
 
+def navigate(action, *arguments):
+    """Calls page.goto or page.reload, and again if the request is dropped, as a user would."""
+    for _ in range(20):
+        try:
+            return action(*arguments)
+        except Error as error:
+            if DROPPED not in str(error):
+                raise
+    return action(*arguments)
+
+
 @contextlib.contextmanager
 def open_page(browser, url, width=1280, scheme="light"):
     """The page's `complaints` must be empty at the end; `requested` is all that it asked for."""
     page = browser.new_page(viewport={"width": width, "height": 900}, color_scheme=scheme)
     page.set_default_timeout(PATIENCE_MS)
     page.complaints, page.requested = [], []
-    page.on("console", lambda message: page.complaints.append(message.text))
+    page.on("console", lambda said: DROPPED in said.text or page.complaints.append(said.text))
     page.on("pageerror", lambda error: page.complaints.append(str(error)))
     page.on("request", lambda request: page.requested.append(request.url))
     try:
-        page.goto(url)
+        navigate(page.goto, url)
         yield page
         assert page.complaints == []
     finally:
