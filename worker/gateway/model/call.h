@@ -147,5 +147,7 @@ void bf_judge_read_path(struct bf_model_call *call);
 void bf_judge_note_served(const struct bf_model_call *call);
 /* The model that a check asks: if possible, one that is known to work. */
 const char *bf_check_model(const struct bf_model_call *call);
+/* Whether a failed check shows an outage. A model that never answered may always be down. */
+bool bf_check_shows_outage(const struct bf_model_call *call);
 /* Whether the box could have caused this refusal of a check by its choice of model or API. */
 bool bf_check_was_steered(const struct bf_model_call *call, const struct bf_api_error *error);

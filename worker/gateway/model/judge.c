@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define DEPLOYMENTS "/openai/deployments/"
+#define MAX_KNOWN_MODELS 256 /* some servers answer to any name */
 
 /* A process that the agent left may share the verifier's loopback, but not its variables. */
 bool bf_judge_admits(const struct bf_port *port, const struct bf_request *request)
@@ -42,12 +43,22 @@ void bf_judge_read_path(struct bf_model_call *call)
 void bf_judge_note_served(const struct bf_model_call *call)
 {
     bf_replace(&call->port->served_models[call->reply.dialect->api], call->policy.model);
+    struct bf_strings *known = bf_ticket_known_models(&call->ticket);
+    if (known->count < MAX_KNOWN_MODELS && !bf_strings_has(known, call->policy.model))
+        bf_strings_add(known, call->policy.model);
 }
 
 const char *bf_check_model(const struct bf_model_call *call)
 {
     const char *served = call->port->served_models[call->reply.dialect->api];
     return served != NULL ? served : call->policy.model;
+}
+
+bool bf_check_shows_outage(const struct bf_model_call *call)
+{
+    return call->port->route.judge_secret == NULL ||
+           call->port->served_models[call->reply.dialect->api] != NULL ||
+           bf_strings_has(bf_ticket_known_models(&call->ticket), call->policy.model);
 }
 
 bool bf_check_was_steered(const struct bf_model_call *call, const struct bf_api_error *error)

@@ -66,9 +66,14 @@ static void wait_for_provider(struct bf_model_call *call, enum bf_failure failur
     call->providers_fault = true;
     call->ticket.on_agents_time = false;
     call->check = BF_CHECK_NONE;
-    if (failure == BF_FAILED_DOWN)
+    if (failure != BF_FAILED_BUSY)
         call->checks_passed = 0;
     bf_ticket_failed(&call->ticket, failure, wait_ms, evidence);
+}
+
+static enum bf_failure how_down(const struct bf_model_call *call, const struct bf_http_reply *reply)
+{
+    return !reply->sent || bf_check_shows_outage(call) ? BF_FAILED_DOWN : BF_FAILED_CHOSEN;
 }
 
 static void doubt_request(struct bf_model_call *call, int64_t wait_ms, const char *evidence)
@@ -101,7 +106,8 @@ static void try_again(struct bf_model_call *call, int status, const struct bf_ht
                                         bf_show_duration((double)wait_ms / 1000).text);
         stop_arm(call, words);
     } else if (status == 429 || call->check != BF_CHECK_NONE || !reply->sent) {
-        wait_for_provider(call, status == 429 ? BF_FAILED_BUSY : BF_FAILED_DOWN, wait_ms, evidence);
+        wait_for_provider(call, status == 429 ? BF_FAILED_BUSY : how_down(call, reply), wait_ms,
+                          evidence);
     } else {
         doubt_request(call, wait_ms, evidence);
     }
@@ -163,7 +169,7 @@ static void check_refused(struct bf_model_call *call, const struct bf_api_error 
         stop_arm(call, evidence);
     } else {
         BF_FREE char *refusal = describe(call, &call->refusal);
-        wait_for_provider(call, BF_FAILED_DOWN, 0, refusal);
+        wait_for_provider(call, how_down(call, reply), 0, refusal);
     }
 }
 

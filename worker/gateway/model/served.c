@@ -108,10 +108,15 @@ void bf_served_note(const struct bf_model_call *call, const char *outcome, const
     bool is_unknown = refused && call->objection.code == BF_EMISSING;
     if ((call->url == NULL && !is_unknown) || call->path->free) {
         /* Harnesses probe for paths, and count tokens, and do without either. A verifier that
-         * asks for a path, such as embeddings, needs it. */
-        bool needed = refused && call->port->route.judge_secret != NULL;
-        if ((traffic->served == 0 || needed) && traffic->unserved == NULL)
-            bf_replace(&traffic->unserved, refused ? refusal : "the harness only counted tokens");
+         * asks for a path, such as embeddings, needs it; and a count may be all that it needs. */
+        bool is_judge = call->port->route.judge_secret != NULL;
+        bool lacks = is_judge ? refused || (traffic->served == 0 && !bf_same(outcome, "ok"))
+                              : traffic->served == 0;
+        const char *counted = !is_judge        ? "the harness only counted tokens"
+                              : detail != NULL ? detail
+                                               : "it got no answer";
+        if (lacks && traffic->unserved == NULL)
+            bf_replace(&traffic->unserved, refused ? refusal : counted);
     } else if (refused) {
         note_failed(call, refusal, !is_unknown);
     } else if (rejected || bf_same(outcome, "broken")) {

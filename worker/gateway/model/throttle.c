@@ -34,6 +34,7 @@ struct bf_upstream {
     int64_t hold_until;  /* by trouble */
     int64_t gap_ms;      /* between starts; doubles with each round, and fades with good replies */
     int64_t next_start;  /* by that gap */
+    struct bf_strings known_models;
     struct bf_upstream *next;
 };
 
@@ -184,6 +185,7 @@ void bf_throttle_free(struct bf_throttle *throttle)
     LL_FOREACH_SAFE(throttle->upstreams, upstream, next) {
         free(upstream->name);
         free(upstream->evidence);
+        bf_strings_free(&upstream->known_models);
         free(upstream);
     }
     while (throttle->shares != NULL)
@@ -237,6 +239,11 @@ void bf_ticket_served(struct bf_ticket *ticket)
     ticket->port->session->troubled_since = 0;
     ticket->port->session->saw_outage = false;
     move(ticket, BF_TICKET_SERVED);
+}
+
+struct bf_strings *bf_ticket_known_models(const struct bf_ticket *ticket)
+{
+    return &ticket->upstream->known_models;
 }
 
 static int64_t patience_or(const struct bf_ticket *ticket, int64_t usual_ms)
@@ -304,6 +311,6 @@ void bf_ticket_failed(struct bf_ticket *ticket, enum bf_failure failure, int64_t
     ticket->not_before = obeys ? 0 : now + MAX(asked_ms, backoff(ticket->failures, patience));
     note_wait(ticket, evidence);
     bf_ticket_ask(ticket);
-    if (failure == BF_FAILED_BUSY || failure == BF_FAILED_DOWN)
+    if (failure == BF_FAILED_BUSY || failure == BF_FAILED_DOWN || failure == BF_FAILED_CHOSEN)
         stop_impatient(throttle_of(ticket), ticket->upstream, patience, evidence);
 }

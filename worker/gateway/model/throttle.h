@@ -58,12 +58,15 @@ void bf_ticket_ask(struct bf_ticket *ticket);
 void bf_ticket_answered(struct bf_ticket *ticket);
 /* The provider has begun a good reply. */
 void bf_ticket_served(struct bf_ticket *ticket);
+/* Where boxes choose the model: the ones that its provider has served to any box of this host. */
+struct bf_strings *bf_ticket_known_models(const struct bf_ticket *ticket);
 
 enum bf_failure {
-    /* These two slow all boxes with its endpoint, key and model, and stop those that have waited
+    /* These three slow all boxes with its endpoint, key and model, and stop those that have waited
        too long. */
     BF_FAILED_BUSY,
     BF_FAILED_DOWN,
+    BF_FAILED_CHOSEN,    /* a model is down, but the box may have chosen it for that: no outage */
     BF_FAILED_UNCHECKED, /* it may be the request's doing: slows them, but stops none */
     BF_FAILED_ALONE,     /* the provider serves other requests: only this one waits */
 };
