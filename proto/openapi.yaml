@@ -2299,7 +2299,7 @@ components:
         run: {type: string}
         owner: {type: [string, "null"]}
         private: {type: [boolean, "null"]}
-        spent_usd: {type: [number, "null"], description: "by the attempts that have ended"}
+        spent_usd: {type: [number, "null"], description: "so far, by agents and judges, running ones included"}
         state: {enum: [running, done, stopped, null]}
         reason:
           type: [string, "null"]

@@ -48,7 +48,7 @@ static void take_group(void *context, const struct bf_group_row *row)
         .run = bf_strdup(row->id),
         .owner = bf_strdup(bf_owner_of(row->id).name),
         .is_private = !row->shared,
-        .spent_usd = row->spent,
+        .spent_usd = row->spent + (done ? 0 : bf_reader_spent_under_way(stored->reader, row->id)),
         .state = phase_of(row),
         .reason = bf_strdup(done ? NULL : row->reason),
         .detail = bf_strdup(done ? NULL : row->detail),

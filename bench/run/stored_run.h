@@ -18,7 +18,7 @@ struct bf_run_status {
     char *run; /* its stored id (proto/owner.h) */
     char *owner;
     bool is_private;
-    double spent_usd; /* by the attempts that have ended */
+    double spent_usd; /* so far, by agents and judges */
     enum bf_run_phase state;
     char *reason; /* why it is stopped or stopping: user, max_cost, decided, provider_refused,
                      errors or interrupted */

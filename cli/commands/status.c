@@ -5,6 +5,8 @@
 #include "cli/run/tally.h"
 #include "cli/run/words.h"
 
+#include <math.h>
+
 static void print_json(cJSON *status, const struct bf_run_tally *tally)
 {
     bf_json_set(status, "counts", bf_counts_json(&tally->all));
@@ -25,8 +27,10 @@ static void print_text(const cJSON *status, const struct bf_run_tally *tally)
     const char *state = bf_json_text(status, "state");
     (void)printf("%s: %s, %zu of %zu trials finished", bf_json_text(status, "run"), state,
                  bf_counts_finished(&tally->all), tally->all.trials);
-    if (tally->all.cost_usd > 0)
-        (void)printf(", $%.2f spent", tally->all.cost_usd);
+    /* Only the first counts judges, and only the second knows an imported run's costs. */
+    double spent = fmax(bf_json_number(status, "spent_usd", 0), tally->all.cost_usd);
+    if (spent > 0)
+        (void)printf(", $%.2f spent", spent);
     (void)putchar('\n');
     if (bf_json_text(status, "reason") != NULL) {
         BF_FREE char *why = bf_stop_words(status);

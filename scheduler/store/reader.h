@@ -117,6 +117,8 @@ int bf_reader_images(struct bf_reader *reader, const char *group, struct bf_stri
 /* JSON text for the caller to free; NULL with BF_EMISSING if there is none. */
 char *bf_reader_document(struct bf_reader *reader, const char *group, struct bf_err *err);
 
+/* Dollars, by the group's attempts that have not ended, as they last reported. */
+double bf_reader_spent_under_way(struct bf_reader *reader, const char *group);
 /* By name, with the administrator and those whose token was removed. */
 int bf_reader_usage(struct bf_reader *reader, bf_usage_visit *visit, void *context,
                     struct bf_err *err);

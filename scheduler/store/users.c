@@ -113,6 +113,16 @@ int64_t bf_reader_upload_room(struct bf_reader *reader, const char *user)
     " SELECT min(at) FROM chain)"
 #define SPENT_SO_FAR BF_SQL_SPENT("progress")
 
+double bf_reader_spent_under_way(struct bf_reader *reader, const char *group)
+{
+    sqlite3_stmt *row =
+        bf_sql_query(reader->sql,
+                     "SELECT total(" SPENT_SO_FAR ") FROM notes CROSS JOIN jobs ON key = job"
+                     " WHERE grp = (SELECT key FROM groups WHERE id = ?)",
+                     "t", group);
+    return bf_sql_row(reader->sql, row) ? sqlite3_column_double(row, 0) : 0;
+}
+
 int bf_reader_usage(struct bf_reader *reader, bf_usage_visit *visit, void *context,
                     struct bf_err *err)
 {

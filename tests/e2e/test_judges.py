@@ -1,10 +1,11 @@
 """Verifiers that call a model through the gateway. The provider is scripted."""
 
 import json
+import threading
 
 import pytest
 from support.agents import by_arm, fields, request_log
-from support.common import write_files
+from support.common import wait_until, write_files
 from support.provider import USAGE, Provider, Reply
 from support.tasks import ASK_MODEL, SOLVE, make_harness, make_stepped_task, make_task
 
@@ -251,9 +252,18 @@ BUSY = Reply(status=429, error={"message": "Rate limit reached"})
         (PROVOKE, BUSY, "1s", 1),
         (f"timeout 3 {PROVOKE}", BUSY, "1m", 1),
         (PROVOKE.replace('"}', '", "stream": true}'), Reply(broken=True), "1m", 1),
-        (PROVOKE, Reply(status=503), "1s", 2),
+        (PROVOKE, Reply(status=503), "1s", 1),
+        (f"timeout 5 {PROVOKE}", Reply(status=503), "1m", 1),
+        (f"{ASK.replace('strict', 'first')}; {PROVOKE}", Reply(status=503), "1s", 2),
     ],
-    ids=["rate-limit", "abandoned-wait", "broken-stream", "outage"],
+    ids=[
+        "rate-limit",
+        "abandoned-wait",
+        "broken-stream",
+        "dead-model",
+        "left-dead-model",
+        "outage",
+    ],
 )
 def test_only_a_judges_outage_gives_the_agent_another_attempt(
     boxfleet, code, reply, patience, attempts
@@ -264,11 +274,92 @@ def test_only_a_judges_outage_gives_the_agent_another_attempt(
     task = make_task(boxfleet.folder / "task", verify=verify, verifier=WITH_KEY)
     work = f"{ASK_MODEL}; cat > /app/answer <<'END'\n{code}\nEND"
     agent = make_harness(boxfleet.folder, "a", work, api="openai-chat")
-    with Provider() as model, Provider(script=lambda _: reply) as judge:
+
+    def only_first(request):
+        return reply if request.is_check or request.body["model"] != "first" else None
+
+    with Provider() as model, Provider(script=only_first) as judge:
         arm = ["--harness", agent, "--model", "local/m", "--base-url", model.url]
         [trial] = boxfleet.run(task, *arm, *judged_by(judge), "--retries", 1, code=1).values()
     assert fields(trial, "outcome", "reason", "attempts") == ("error", "judge", attempts)
     assert len(model.requests) == attempts
+
+
+@pytest.mark.parametrize("trouble", ["known-model", "no-connection"])
+def test_an_outage_before_a_shared_verifiers_first_answer_is_retried(boxfleet, trouble):
+    boxfleet.env["BOXFLEET_WORKER_PATIENCE"] = "1s"
+    task = make_task(boxfleet.folder / "task", verify=JUDGED, verifier=WITH_KEY)
+    agent = make_harness(boxfleet.folder, "a", ASK_MODEL, api="openai-chat")
+    judge = Provider(
+        script=lambda request: request.number > 1 and Reply(status=503),
+        on_try=lambda _: Reply(headers={"Connection": "close"}),
+    )
+
+    def unplug(_):
+        if trouble == "no-connection":
+            judge.__exit__()
+
+    with judge, Provider(script=unplug) as model:
+        words = ["--harness", agent, "--model", "local/m", "--base-url", model.url, "--retries", 1]
+        words += ["--repeats", 2 if trouble == "known-model" else 1, "--parallel", 1]
+        trials = boxfleet.run(task, *words, *judged_by(judge), code=None).values()
+    ends = [fields(trial, "reason", "attempts") for trial in trials if trial["outcome"] != "pass"]
+    assert ends == [("judge", 2)]
+
+
+def test_a_rejection_after_an_answer_is_no_fail(boxfleet):
+    """Agents' code could send the same requests, but these verifiers are honest."""
+    seconds = {"second-model": "stirct", "second-form": 'strict", "seed": "1'}
+    for name, words in seconds.items():
+        verify = f"{ASK}; {JUDGED.replace('strict', words)}"
+        make_task(boxfleet.folder / "tasks" / name, verify=verify, verifier=WITH_KEY)
+
+    def picky(request):
+        if request.body["model"] != "strict":
+            return Reply(status=404, error={"code": "model_not_found", "message": "No such model"})
+        return "seed" in request.body and Reply(status=400, error={"message": "Unsupported: seed"})
+
+    with Provider(script=picky) as judge:
+        for name in seconds:
+            words = [f"tasks/{name}", "--harness", "nop", *judged_by(judge)[:-1], name]
+            [trial] = boxfleet.run(*words, code=1).values()
+            assert fields(trial, "outcome", "reason", "judge_requests") == ("error", "judge", 2)
+
+
+@pytest.mark.parametrize(("status", "outcome"), [(200, "fail"), (404, "error")])
+def test_a_count_of_tokens_is_the_judges_failure_only_if_it_fails(boxfleet, status, outcome):
+    count = ASK.replace("OPENAI", "ANTHROPIC").replace(
+        "chat/completions", "v1/messages/count_tokens"
+    )
+    env = {"env": {"ANTHROPIC_API_KEY": "${ANTHROPIC_API_KEY}"}}
+    verify = f"{count}; echo 0 > /logs/verifier/reward.txt"
+    task = make_task(boxfleet.folder / "task", verify=verify, verifier=env)
+    reply = Reply(status=status, raw='{"input_tokens": 9}', stream_type="application/json")
+    with Provider(script=lambda _: reply) as judge:
+        words = ["--harness", "nop", "--env", "ANTHROPIC_API_KEY", "--judge-url", judge.url]
+        [trial] = boxfleet.run(task, *words, env={"ANTHROPIC_API_KEY": KEY}, code=None).values()
+    assert fields(trial, "outcome", "judge_requests") == (outcome, 1)
+
+
+def test_status_counts_what_a_running_agent_and_its_judge_have_spent(boxfleet):
+    task = make_task(boxfleet.folder / "task", verify=f"{ASK}; {JUDGED}", verifier=WITH_KEY)
+    agent = make_harness(boxfleet.folder, "a", ASK_MODEL, api="openai-chat")
+    gate = threading.Event()
+
+    def spent():
+        return boxfleet.json("status", "r")["spent_usd"]
+
+    with (
+        Provider() as model,
+        Provider(script=lambda r: r.number == 2 and Reply(gate=gate)) as judge,
+    ):
+        arm = ["--harness", agent, "--model", "local/m", "--base-url", model.url]
+        boxfleet("run", task, *arm, "--price", PRICE[1], *judged_by(judge), *PRICE, "--detach")
+        wait_until(lambda: spent() == pytest.approx(2 * COST), "both replies to be counted")
+        assert "0 of 1 trials finished, $2.10 spent" in boxfleet("status", "r").stdout
+        gate.set()
+        boxfleet("wait", "r")
+    assert spent() == pytest.approx(3 * COST)
 
 
 @pytest.mark.parametrize("provider", ["local", "vllm"])
