@@ -153,7 +153,7 @@ def test_a_trial_stands_beside_one_of_another_run(page):
     page.get_by_text("How their patches differ").click()
     lines = page.get_by_label("Difference in README").locator("span")
     expect(lines).to_have_text(["@@", "a", "-b", "+x", "c"])
-    notes = ["README", "answeronly the first changed it", "boththe same in both"]
+    notes = ["README", "answeronly the first created it", "boththe same in both"]
     expect(page.locator(".between .path")).to_have_text(notes)
 
 
@@ -252,3 +252,27 @@ def test_the_difference_of_two_patches_leads_from_one_result_to_the_other(boxfle
             shown = page.evaluate(compare, [patch(base, first), patch(base, second)])
             assert changes(shown) == changes(patch(first, second).splitlines()[4:])
         assert page.evaluate(compare, [patch(base, base[1:]), patch(base[2:], base[3:])]) is None
+
+
+def test_a_patchs_header_is_told_in_words_and_never_as_lines(boxfleet, browser):
+    def patch(header, body=""):
+        return f"diff --git a/f b/f\n{header}\n{body}"
+
+    hunk = "--- /dev/null\n+++ b/f\n@@ -0,0 +1 @@\n+hello\n"
+    plain, script = (patch(f"new file mode {mode}", hunk) for mode in (100644, 100755))
+    blobs = [patch("GIT binary patch", f"literal 1\n{data}\n") for data in ("Ic", "Id")]
+    cases = [
+        ("", plain, ["only the second created it", "@@", "+hello"]),
+        (patch("new file mode 100644"), "", ["only the first created it"]),
+        (patch("deleted file mode 100644"), "", ["only the first deleted it"]),
+        ("", patch("old mode 100644\nnew mode 100755"), ["only the second set its mode to 755"]),
+        (plain, script, ["the first created it; the second created it with mode 755"]),
+        (*blobs, ["the binary contents differ"]),
+        (plain, plain, []),
+    ]
+    show = """two => [...h("div", patchDifference(...two))
+        .querySelectorAll(".path .lead, code span")].map(part => part.textContent.trim())"""
+    import_counts(boxfleet, "any", a=[1])
+    with open_page(browser, report(boxfleet, "any").as_uri()) as page:
+        for first, second, expected in cases:
+            assert page.evaluate(show, [first, second]) == expected

@@ -62,19 +62,18 @@ function hunksOf(lines) {
 
 /**
  * What a patch says of one file, by the numbers of the lines before it: `base` has those that it
- * quotes, `removed` those that it takes out, and `added` what it puts in front of each. `other` is
- * what it changes besides lines, such as the mode or binary contents.
+ * quotes, `removed` those that it takes out, and `added` what it puts in front of each. `header` is
+ * what comes before the first hunk, such as the mode or binary contents.
  */
 function readFilePatch(lines) {
-  const file = { base: new Map(), removed: new Set(), added: new Map(), other: [] };
+  const file = { base: new Map(), removed: new Set(), added: new Map(), header: [] };
   let number = null;
   let sign = null;
   for (const line of lines) {
     const hunk = /^@@ -(\d+)(,0)?/.exec(line);
     if (hunk) number = Number(hunk[1]) + (hunk[2] ? 1 : 0);
-    else if (number == null) {
-      if (!/^(index|---|\+\+\+) /.test(line)) file.other.push(line);
-    } else if (line[0] === "\\") {
+    else if (number == null) file.header.push(line);
+    else if (line[0] === "\\") {
       if (sign === "+") file.added.get(number).push(line);
     } else if (line[0] === "+") {
       if (!file.added.has(number)) file.added.set(number, []);
@@ -107,14 +106,12 @@ function compareFilePatches(first, second) {
   const base = new Map([...a.base, ...b.base]);
   const numbers = [...new Set([...base.keys(), ...a.added.keys(), ...b.added.keys()])];
   numbers.sort((x, y) => x - y);
-  const applied = ({ added, removed, other }) =>
-    other.concat(
-      numbers.flatMap((number, index) => [
-        ...(index > 0 && !base.has(number - 1) ? [`⋯ line ${number}`] : []),
-        ...(added.get(number) ?? []),
-        ...(base.has(number) && !removed.has(number) ? [base.get(number)] : []),
-      ]),
-    );
+  const applied = ({ added, removed }) =>
+    numbers.flatMap((number, index) => [
+      ...(index > 0 && !base.has(number - 1) ? [`⋯ line ${number}`] : []),
+      ...(added.get(number) ?? []),
+      ...(base.has(number) && !removed.has(number) ? [base.get(number)] : []),
+    ]);
   return hunksOf(diffLines(applied(a), applied(b)));
 }
 
@@ -122,18 +119,55 @@ const DIFF_KINDS = { "+": "added", "-": "removed", "@": "hunk" };
 const diffLine = (line, contents = line) =>
   h(`span.${DIFF_KINDS[line[0]] ?? "same"}`, contents, "\n");
 
+const BINARY_MARK = /^(GIT binary patch|Binary files .*)$/;
+const HEADER_WORDS = [
+  [/^new file mode 100644$/, "created it"],
+  [/^new file mode 120000$/, "created it as a symbolic link"],
+  [/^new file mode (?:100)?(\d+)$/, "created it with mode $1"],
+  [/^deleted file mode .*/, "deleted it"],
+  [/^new mode (?:100)?(\d+)$/, "set its mode to $1"],
+  [/^rename from (.*)/s, "renamed it from $1"],
+  [/^copy from (.*)/s, "copied it from $1"],
+];
+
+/** What a patch does to a file besides changing lines: in words, and any binary contents. */
+function changesBesideLines(lines) {
+  const { header } = readFilePatch(lines ?? []);
+  const words = header.flatMap((line) => {
+    const found = HEADER_WORDS.find(([pattern]) => pattern.test(line));
+    return found ? line.replace(...found) : [];
+  });
+  const isBinary = header.some((line) => BINARY_MARK.test(line));
+  const contents = isBinary ? header.filter((line) => !/ mode \d+$/.test(line)) : [];
+  return { words: words.join(" and "), binary: contents.join("\n") };
+}
+
+/** How two patches of a file differ in what its lines cannot show; "" if they do not. */
+function noteBesideLines(first, second) {
+  const [a, b] = [first, second].map(changesBesideLines);
+  if (!first) return `only the second ${b.words || "changed it"}`;
+  if (!second) return `only the first ${a.words || "changed it"}`;
+  const notes = [
+    a.words !== b.words && a.words && `the first ${a.words}`,
+    a.words !== b.words && b.words && `the second ${b.words}`,
+    a.binary !== b.binary && "the binary contents differ",
+  ];
+  return notes.filter(Boolean).join("; ");
+}
+
 function fileDifference(name, first, second) {
-  const applied = compareFilePatches(first ?? [], second ?? []);
-  const lines = applied ?? hunksOf(diffLines(first, second));
-  const note = !applied
-    ? "they started from different files, so this compares the patches as text"
-    : lines.length === 0
-      ? "the same in both"
-      : (!first && "only the second changed it") || (!second && "only the first changed it");
+  // What has no file's name may be any text.
+  const applied = name ? compareFilePatches(first ?? [], second ?? []) : null;
+  const lines = applied ?? hunksOf(diffLines(first ?? [], second ?? []));
+  const beside = noteBesideLines(first, second);
+  const note =
+    name && !applied
+      ? "they started from different files, so this compares the patches as text"
+      : beside || (lines.length === 0 && "the same in both");
   const shown = lines.slice(0, PATCH_LINES_COLOURED).map((line) => diffLine(line));
   const rest = lines.slice(PATCH_LINES_COLOURED).join("\n");
   return {
-    differs: lines.length > 0,
+    differs: lines.length > 0 || beside !== "",
     elements: [
       h("p.path", h("code", name), note && h("span.lead", note)),
       lines.length > 0 && textBlock(visible(`Difference in ${name}`), h("code.patch", shown, rest)),
