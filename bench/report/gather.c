@@ -13,11 +13,6 @@
 
 /* Of the kinds of ends, reasons, efforts and reward keys that are told apart. */
 enum { MAX_KINDS = 32 };
-/* Waiting for CPU for this share of a step's time may be why the step ran out of time. */
-#define STARVED_SHARE 0.05
-/* A wait past both of these may have tripped a time limit of the harness or of the tests. */
-#define LONG_WAIT_SHARE 0.25
-#define LONG_WAIT_SECONDS 60
 
 /* Of the trial's pointers, only those that release_held frees are kept; they are copies. */
 struct bf_held_trial {
@@ -122,18 +117,11 @@ static void count_kind(cJSON *counts, const char *kind)
     cJSON_SetNumberValue(count, count->valuedouble + 1);
 }
 
-static double seconds_of(const struct bf_trial *trial)
-{
-    if (trial->started_at == 0 || trial->finished_at < trial->started_at)
-        return trial->agent_seconds;
-    return (trial->finished_at - trial->started_at) / 1000.0;
-}
-
 static void add_use(struct bf_arm_sums *sums, const struct bf_trial *trial)
 {
     bf_sample_add(&sums->cost, trial->cost_usd);
     bf_sample_add(&sums->agent_seconds, trial->agent_seconds);
-    bf_sample_add(&sums->trial_seconds, seconds_of(trial));
+    bf_sample_add(&sums->trial_seconds, bf_trial_seconds(trial));
     bf_sample_add(&sums->input, trial->tokens.input);
     bf_sample_add(&sums->cached, trial->tokens.cached);
     bf_sample_add(&sums->cache_write, trial->tokens.cache_write);
@@ -142,18 +130,6 @@ static void add_use(struct bf_arm_sums *sums, const struct bf_trial *trial)
     bf_sample_add(&sums->tool_calls, trial->tool_calls);
     bf_sample_add(&sums->unmetered, trial->unmetered_requests);
     note_kind(&sums->efforts, trial->effort);
-}
-
-/* The wait is known only for the whole trial, so any step may have had all of it. */
-static bool was_starved(const struct bf_trial *trial)
-{
-    double wait = trial->cpu_wait_seconds;
-    if (bf_same(trial->agent_end, "timeout") && wait > STARVED_SHARE * trial->agent_seconds)
-        return true;
-    if (bf_same(trial->reason, "verifier_timeout") &&
-        wait > STARVED_SHARE * trial->verifier_seconds)
-        return true;
-    return wait > LONG_WAIT_SECONDS && wait > LONG_WAIT_SHARE * seconds_of(trial);
 }
 
 static void add_circumstances(struct bf_report_arm *arm, const struct bf_held_trial *held)
@@ -180,7 +156,7 @@ static void add_circumstances(struct bf_report_arm *arm, const struct bf_held_tr
     arm->regraded += held->regraded;
     if (trial->outcome == BF_PASS)
         return;
-    arm->starved += was_starved(trial);
+    arm->starved += bf_trial_was_starved(trial);
     arm->frozen += trial->frozen_seconds > 0;
 }
 
@@ -223,7 +199,7 @@ static void add_to_run(struct bf_report_run *run, const struct bf_trial *trial)
         run->first_start = trial->started_at;
     if (trial->finished_at > run->last_finish)
         run->last_finish = trial->finished_at;
-    run->busy_seconds += seconds_of(trial);
+    run->busy_seconds += bf_trial_seconds(trial);
 }
 
 static void score(struct bf_report *report, const struct bf_held_trial *held)

@@ -297,13 +297,16 @@ void bf_plan_print(const struct bf_plan *plan, FILE *out)
     struct bf_sheet sheet = {.out = out};
     BF_TABLE table = {.align = "rrrrrrl"};
     bf_table_heading(&table, "repeats|tasks|trials|detects|cost|hours| ");
+    int decimals = 0;
+    for (size_t i = 0; i < plan->option_count; i++)
+        decimals = bf_dollar_decimals(plan->options[i].cost_usd, decimals);
     for (size_t i = 0; i < plan->option_count; i++) {
         const struct design *design = &plan->options[i];
         bf_table_cell(&table, "%lld", (long long)design->repeats);
         bf_table_cell(&table, "%lld", (long long)design->tasks);
         bf_table_cell(&table, "%lld", (long long)design->trials);
         bf_table_cell(&table, "%.1f points", 100 * design->detectable);
-        bf_table_cell(&table, "%s", bf_say_dollars(design->cost_usd).text);
+        bf_table_cell(&table, "%s", bf_say_dollars_to(design->cost_usd, decimals).text);
         if (isfinite(design->hours))
             bf_table_cell(&table, "%.1f", design->hours);
         else

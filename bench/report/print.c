@@ -14,6 +14,9 @@ static void print_scores(const struct bf_report *report, struct bf_sheet *sheet)
 {
     BF_TABLE table = {.align = "lrrrrrrr"};
     bf_table_heading(&table, "arm|score|95% interval|tasks|trials|errors|without errors|cost");
+    int decimals = 0;
+    for (size_t i = 0; i < report->arm_count; i++)
+        decimals = bf_dollar_decimals(report->arms[i].cost_usd, decimals);
     for (size_t i = 0; i < report->arm_count; i++) {
         const struct bf_report_arm *arm = report->ranked[i];
         bf_table_cell(&table, "%s", arm->label);
@@ -23,7 +26,7 @@ static void print_scores(const struct bf_report *report, struct bf_sheet *sheet)
         bf_table_cell(&table, "%lld", (long long)arm->trials);
         bf_table_cell(&table, "%lld", (long long)arm->errors);
         bf_table_cell(&table, "%s", bf_say_score(report, arm->score_without_errors).text);
-        bf_table_cell(&table, "%s", bf_say_dollars(arm->cost_usd).text);
+        bf_table_cell(&table, "%s", bf_say_dollars_to(arm->cost_usd, decimals).text);
     }
     bf_sheet_table(sheet, &table);
 }
@@ -56,6 +59,9 @@ static void print_details(const struct bf_report *report, struct bf_sheet *sheet
     BF_FREE char *heading = bf_format(
         "arm|pass@%d|pass^%d|cost/pass|time|tokens in/out|discarded|how agents ended", k, k);
     bf_table_heading(&table, heading);
+    int decimals = 0;
+    for (size_t i = 0; i < report->arm_count; i++)
+        decimals = bf_dollar_decimals(report->arms[i].cost_per_pass_usd, decimals);
     for (size_t i = 0; i < report->arm_count; i++) {
         const struct bf_report_arm *arm = report->ranked[i];
         const struct bf_arm_sums *sums = &arm->sums;
@@ -63,7 +69,7 @@ static void print_details(const struct bf_report *report, struct bf_sheet *sheet
         bf_table_cell(&table, "%s", arm->label);
         add_share_cell(&table, arm->pass_at, k);
         add_share_cell(&table, arm->pass_hat, k);
-        bf_table_cell(&table, "%s", bf_say_dollars(arm->cost_per_pass_usd).text);
+        bf_table_cell(&table, "%s", bf_say_dollars_to(arm->cost_per_pass_usd, decimals).text);
         bf_table_cell(&table, "%s", bf_say_seconds(arm->agent_seconds).text);
         if (sums->input.count > 0)
             bf_table_cell(&table, "%s/%s", bf_say_amount(sums->input.mean).text,

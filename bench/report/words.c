@@ -80,12 +80,20 @@ struct bf_phrase bf_say_p(double p)
     return p < 0.001 ? phrase("<0.001") : phrase("%.3f", p);
 }
 
+int bf_dollar_decimals(double dollars, int at_least)
+{
+    int decimals = !(dollars < 100) ? 0 : dollars >= 0.1 || dollars == 0 ? 2 : 4;
+    return decimals > at_least ? decimals : at_least;
+}
+
+struct bf_phrase bf_say_dollars_to(double dollars, int decimals)
+{
+    return isfinite(dollars) ? phrase("$%.*f", decimals, dollars) : unknown;
+}
+
 struct bf_phrase bf_say_dollars(double dollars)
 {
-    if (!isfinite(dollars))
-        return unknown;
-    int decimals = dollars >= 100 ? 0 : dollars >= 0.1 || dollars == 0 ? 2 : 4;
-    return phrase("$%.*f", decimals, dollars);
+    return bf_say_dollars_to(dollars, bf_dollar_decimals(dollars, 0));
 }
 
 struct bf_phrase bf_say_seconds(double seconds)

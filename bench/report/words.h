@@ -19,6 +19,9 @@ struct bf_phrase bf_say_gap_interval(const struct bf_report *report, struct bf_e
                                      int sign);
 struct bf_phrase bf_say_p(double p);
 struct bf_phrase bf_say_dollars(double dollars);
+/* A column has the most decimals that any of its amounts needs. */
+int bf_dollar_decimals(double dollars, int at_least);
+struct bf_phrase bf_say_dollars_to(double dollars, int decimals);
 struct bf_phrase bf_say_seconds(double seconds);
 struct bf_phrase bf_say_amount(double amount);                  /* 1.2M */
 struct bf_phrase bf_say_count(int64_t count, const char *noun); /* 3 tasks */

@@ -3,6 +3,12 @@
 #include "base/text.h"
 #include "base/units.h"
 
+/* Waiting for CPU for this share of a step's time may be why the step ran out of time. */
+#define STARVED_SHARE 0.05
+/* A wait past both of these may have tripped a time limit of the harness or of the tests. */
+#define LONG_WAIT_SHARE 0.25
+#define LONG_WAIT_SECONDS 60
+
 const char *const bf_outcome_names[] = {"queued", "running",   "pass", "fail",
                                         "error",  "cancelled", NULL};
 
@@ -185,4 +191,23 @@ bool bf_trial_error_is_final(const struct bf_trial *trial)
     bool unrewarded = bf_same(trial->reason, "no_reward") || bf_same(trial->reason, "bad_reward");
     bool shares_box = trial->jobs.count == 1; /* a separate verifier can be run again alone */
     return bf_same(trial->reason, "too_large") || (unrewarded && shares_box);
+}
+
+double bf_trial_seconds(const struct bf_trial *trial)
+{
+    if (trial->started_at == 0 || trial->finished_at < trial->started_at)
+        return trial->agent_seconds;
+    return (trial->finished_at - trial->started_at) / 1000.0;
+}
+
+/* The wait is known only for the whole trial, so any step may have had all of it. */
+bool bf_trial_was_starved(const struct bf_trial *trial)
+{
+    double wait = trial->cpu_wait_seconds;
+    if (bf_same(trial->agent_end, "timeout") && wait > STARVED_SHARE * trial->agent_seconds)
+        return true;
+    if (bf_same(trial->reason, "verifier_timeout") &&
+        wait > STARVED_SHARE * trial->verifier_seconds)
+        return true;
+    return wait > LONG_WAIT_SECONDS && wait > LONG_WAIT_SHARE * bf_trial_seconds(trial);
 }

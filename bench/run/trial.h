@@ -7,7 +7,7 @@
 
 enum bf_outcome { BF_QUEUED, BF_RUNNING, BF_PASS, BF_FAIL, BF_ERRORED, BF_CANCELLED };
 
-/* Every box waits for a CPU a little. Tables and pages show a wait from this length. */
+/* Every box waits for a CPU a little. Pages show a wait from this length. */
 enum { BF_NOTABLE_WAIT_SECONDS = 1 };
 
 /* In this and the next, a double is NaN where it is not known. */
@@ -117,3 +117,7 @@ int bf_trial_narrow(struct bf_trial *trial, const char *step, struct bf_err *err
 
 /* The trial is valid only during the call. */
 typedef void bf_trial_visit(void *context, const struct bf_trial *trial);
+/* From its start to its end, or the agent's time where those are not known. */
+double bf_trial_seconds(const struct bf_trial *trial);
+/* Whether it waited for a CPU for long enough to change its outcome. */
+bool bf_trial_was_starved(const struct bf_trial *trial);

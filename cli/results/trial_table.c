@@ -57,7 +57,7 @@ static void note_the_diagnosis(const struct bf_trial *trial, struct bf_strings *
 
 static void note_the_box(const struct bf_trial *trial, struct bf_strings *notes)
 {
-    if (trial->cpu_wait_seconds >= BF_NOTABLE_WAIT_SECONDS)
+    if (bf_trial_was_starved(trial))
         bf_strings_addf(notes, "waited %s for CPU", bf_show_duration(trial->cpu_wait_seconds).text);
     if (trial->frozen_seconds > 0)
         bf_strings_addf(notes, "frozen %s", bf_show_duration(trial->frozen_seconds).text);

@@ -59,6 +59,8 @@ def test_results_and_a_csv_keep_the_delays(delayed):
         delayed("results", "delayed", "--arm", arm).stdout for arm in ["passed", "unknown"]
     )
     assert "waited 15m00s for CPU, frozen 30s" in passed
+    rows = delayed("results", "delayed").stdout.replace("\n    ", " ").splitlines()
+    assert {row.split()[2] for row in rows if "for CPU" in row} == {*WARNED, "passed"}
     assert "unknown" in unknown and "waited" not in unknown
     delayed("export", "delayed", "--format", "csv", "--out", "again.csv")
     delayed("import", "again.csv", "--name", "again")

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 
 import pytest
@@ -181,3 +182,12 @@ def test_a_rerun_needs_only_the_manifest_and_pools_with_the_first(boxfleet):
     boxfleet("rerun", "first", "--name", "again")
     (arm,) = boxfleet.json("report", "first", "again")["arms"]
     assert (arm["arm"], arm["trials"], arm["score"]) == ("oracle", 2, 1)
+
+
+def test_a_column_of_costs_has_one_precision(boxfleet):
+    rows = [(arm, "t", 1, cost) for arm, cost in {"a": 0.05, "b": 1.5, "c": 120.25}.items()]
+    import_rows(boxfleet, "costs", "arm,task,reward,cost_usd", rows)
+    for command, decimals in {"report": 4, "results": 2}.items():
+        lines = boxfleet(command, "costs").stdout.splitlines()
+        cells = {line.split()[-1] for line in lines if re.search(r"\b[abc]  .*  \$[\d.]+$", line)}
+        assert cells == {f"${cost:.{decimals}f}" for *_, cost in rows}
