@@ -58,6 +58,8 @@ bool bf_repository_recall(struct bf_repository *repository, const char *fingerpr
 void bf_repository_remember(const struct bf_repository *repository, const char *fingerprint);
 /* history_config.c: fills in config, is_sha256 and is_partial. */
 int bf_repository_read_config(struct bf_repository *repository, struct bf_err *err);
+/* The same from the output of `git config --list -z`, which it changes. */
+void bf_repository_take_config(struct bf_repository *repository, struct bf_buffer *listing);
 /* history_filter.c: gives the scratch folder objects of its own, without what stays out. `tips` has
  * the ids, one a line, of commits that are needed though no ref leads to them. */
 int bf_repository_filter(struct bf_repository *repository, const struct bf_buffer *tips,

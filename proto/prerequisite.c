@@ -9,17 +9,20 @@
 #include <string.h>
 
 /* NaN if the text gives none. */
-static double number_in(const char *text, const char *key)
+static double number_in(const char *name, const char *text, const char *key)
 {
     struct bf_err ignored;
     double number;
-    if (bf_parse_number(text, -DBL_MAX, DBL_MAX, &number, &ignored) == 0)
+    if (!bf_ends_with(name, ".json") &&
+        bf_parse_number(text, -DBL_MAX, DBL_MAX, &number, &ignored) == 0)
         return number;
     BF_JSON *json = bf_json_parse(text, strlen(text), &ignored);
-    const cJSON *value = cJSON_IsObject(json) ? bf_json_get(json, key) : NULL;
-    if (cJSON_IsBool(value))
-        return cJSON_IsTrue(value);
-    return value != NULL && cJSON_IsNumber(value) ? value->valuedouble : NAN;
+    for (const cJSON *value = bf_json_get(json, key); value != NULL; value = value->next) {
+        number = cJSON_IsBool(value) ? cJSON_IsTrue(value) : cJSON_GetNumberValue(value);
+        if (bf_same(value->string, key) && isfinite(number))
+            return number;
+    }
+    return NAN;
 }
 
 static bool texts_suffice(const struct bf_prerequisite *need, const cJSON *texts)
@@ -34,7 +37,7 @@ static bool texts_suffice(const struct bf_prerequisite *need, const cJSON *texts
         const char *text = bf_trim(copy.data);
         if (need->key == NULL && *text != '\0')
             return true;
-        double number = need->key != NULL ? number_in(text, need->key) : NAN;
+        double number = need->key != NULL ? number_in(need->texts.items[i], text, need->key) : NAN;
         if (isfinite(number))
             return number >= need->least;
     }

@@ -92,7 +92,8 @@ struct bf_prerequisite {
     bool succeeded; /* and it exited 0 */
     char *input;    /* there is such an input, as for a put */
     /* One of these texts of the result is not blank. With a key, the first that is a number, or a
-     * JSON object with a number there, decides: that must be `least` or more. */
+     * JSON object with a number there, decides: that must be `least` or more. A text named
+     * *.json counts only as an object. */
     struct bf_strings texts;
     char *key;
     double least;

@@ -104,19 +104,38 @@ static int read_json(const char *project, const char *text, size_t length,
     return 0;
 }
 
+/* Returns the length of the entity that text starts with, or 0. Those past ASCII stay as they are.
+ */
+static size_t read_entity(const char *text, char *character)
+{
+    static const char *const named[][2] = {
+        {"&amp;", "&"}, {"&lt;", "<"}, {"&gt;", ">"}, {"&quot;", "\""}, {"&apos;", "'"}};
+    for (size_t i = 0; i < BF_COUNT(named); i++) {
+        if (bf_starts_with(text, named[i][0])) {
+            *character = named[i][1][0];
+            return strlen(named[i][0]);
+        }
+    }
+    if (text[1] != '#')
+        return 0;
+    bool is_hex = text[2] == 'x' || text[2] == 'X';
+    const char *digits = text + 2 + is_hex;
+    size_t count = strspn(digits, is_hex ? "0123456789abcdefABCDEF" : "0123456789");
+    long code = digits[count] == ';' ? strtol(digits, NULL, is_hex ? 16 : 10) : 0;
+    if (code <= 0 || code > '~')
+        return 0;
+    *character = (char)code;
+    return (size_t)(digits - text) + count + 1;
+}
+
 static char *decode_entities(const char *text, size_t length)
 {
-    static const char *const entities[][2] = {{"&amp;", "&"},   {"&lt;", "<"},  {"&gt;", ">"},
-                                              {"&quot;", "\""}, {"&#39;", "'"}, {"&#x27;", "'"},
-                                              {"&#34;", "\""},  {"&#43;", "+"}};
     struct bf_buffer out = {0};
     for (const char *end = text + length; text < end;) {
-        size_t i = *text == '&' ? 0 : BF_COUNT(entities);
-        while (i < BF_COUNT(entities) && !bf_starts_with(text, entities[i][0]))
-            i++;
-        bool is_entity = i < BF_COUNT(entities);
-        bf_buffer_add(&out, is_entity ? entities[i][1] : text, 1);
-        text += is_entity ? strlen(entities[i][0]) : 1;
+        char character = *text;
+        size_t taken = character == '&' ? read_entity(text, &character) : 0;
+        bf_buffer_add(&out, &character, 1);
+        text += taken > 0 ? taken : 1;
     }
     return bf_buffer_take(&out);
 }

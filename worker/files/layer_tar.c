@@ -7,6 +7,7 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <limits.h>
 #include <string.h>
 #include <uthash.h>
 
@@ -14,6 +15,7 @@
 #define OPAQUE ".wh..wh..opq"
 
 enum { PLAIN_NAME_BYTES = 100 }; /* in a tar's header */
+enum { SECOND_NS = 1000000000 };
 
 /* The first name of a file that has several. */
 struct first_name {
@@ -27,6 +29,7 @@ struct layer_writer {
     struct archive *tar;
     struct bf_blob_writer *blob;
     struct bf_err blob_failure;
+    bool has_ended; /* so a failed tar's last file is not padded to the size that it claimed */
     struct first_name *names;
     int64_t bytes;
     int64_t entries;
@@ -43,7 +46,8 @@ static la_ssize_t store(BF_UNUSED struct archive *tar, void *context, const void
                         size_t length)
 {
     struct layer_writer *writer = context;
-    if (bf_blob_write_tar(writer->blob, bytes, length, &writer->blob_failure) < 0)
+    if (writer->has_ended ||
+        bf_blob_write_tar(writer->blob, bytes, length, &writer->blob_failure) < 0)
         return -1;
     return (la_ssize_t)length;
 }
@@ -146,9 +150,13 @@ static int add_node(struct layer_writer *writer, const struct bf_link_node *node
                     const char *target)
 {
     const char *name = bf_path_name(path);
+    bool is_reserved = bf_starts_with(path, WHITEOUT) || strstr(path, "/" WHITEOUT) != NULL;
+    /* No image has such a name to hide, and the mark for ".wh..opq" would hide its whole folder. */
+    if (node->mode == 0 && is_reserved)
+        return 0;
     if (node->mode == 0)
         return add_mark(writer, bf_format("%.*s" WHITEOUT "%s", (int)(name - path), path, name));
-    if (bf_starts_with(name, WHITEOUT))
+    if (is_reserved)
         return bf_fail(writer->err, BF_EINPUT,
                        "an image cannot hold /%.200s, as names that start with " WHITEOUT
                        " mark deletions; rename or remove it",
@@ -168,6 +176,8 @@ static int add_node(struct layer_writer *writer, const struct bf_link_node *node
     if (read_extents(writer, node) < 0)
         return -1;
     const char *twin = earlier_name(writer, node, path);
+    if (bf_same(twin, path))
+        return bf_box_garbled(writer->files, writer->err);
     if (twin != NULL)
         archive_entry_copy_hardlink(entry, twin);
     else if (S_ISREG(node->mode))
@@ -184,6 +194,22 @@ static int refuse_size(struct bf_err *err)
                    bf_show_size(BF_MAX_LAYER_BYTES).text, BF_MAX_LAYER_ENTRIES);
 }
 
+/* Whether an init could have sent it. An engine unpacks the layer as root, so no device passes. */
+static bool is_sound(const struct bf_link_node *node, const char *path, const char *target)
+{
+    if (!bf_is_entry_name(path) || strlen(path) >= PATH_MAX - BF_LINK_PATH_SLACK ||
+        node->modified_ns >= SECOND_NS || node->capabilities_length > sizeof node->capabilities ||
+        (node->whole && !S_ISDIR(node->mode)))
+        return false;
+    if (S_ISREG(node->mode))
+        return node->size >= 0 && node->extent_count <= BF_LINK_MAX_EXTENTS;
+    if (node->size != 0 || node->extent_count != 0)
+        return false;
+    if (S_ISLNK(node->mode))
+        return *target != '\0' && strlen(target) < PATH_MAX;
+    return node->mode == 0 || S_ISDIR(node->mode) || S_ISFIFO(node->mode);
+}
+
 static int take_node(struct layer_writer *writer, const struct bf_frame *frame)
 {
     struct bf_link_node node;
@@ -192,9 +218,7 @@ static int take_node(struct layer_writer *writer, const struct bf_frame *frame)
     memcpy(&node, frame->data, sizeof node);
     BF_FREE char *path = bf_strdup(frame->data + sizeof node);
     size_t target_at = sizeof node + strlen(path) + 1;
-    if (target_at >= frame->length || !bf_is_entry_name(path) || node.size < 0 ||
-        node.extent_count > BF_LINK_MAX_EXTENTS ||
-        node.capabilities_length > sizeof node.capabilities)
+    if (target_at >= frame->length || !is_sound(&node, path, frame->data + target_at))
         return bf_box_garbled(writer->files, writer->err);
     if (node.size > BF_MAX_LAYER_BYTES - writer->bytes || ++writer->entries > BF_MAX_LAYER_ENTRIES)
         return refuse_size(writer->err);
@@ -252,8 +276,8 @@ int bf_layer_tar_write(struct bf_box_files *files, const struct bf_sandbox_chang
     writer->err = err;
     ask(files, changes, left_out);
     int status = write_all(writer);
-    if (status < 0)
-        archive_write_fail(writer->tar);
+    writer->has_ended = true;
+    archive_write_close(writer->tar); /* after a failure, only this frees libarchive's buffer */
     archive_write_free(writer->tar);
     if (status < 0 && writer->blob_failure.code != 0)
         *err = writer->blob_failure;

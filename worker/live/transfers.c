@@ -187,8 +187,10 @@ static la_ssize_t send_tar(struct archive *archive BF_UNUSED, void *context, con
                            size_t length)
 {
     struct bf_err ignored;
-    return bf_stream_send_output(*(int *)context, bytes, length, &ignored) < 0 ? -1
-                                                                               : (la_ssize_t)length;
+    int client = *(int *)context;
+    if (client < 0 || bf_stream_send_output(client, bytes, length, &ignored) < 0)
+        return -1;
+    return (la_ssize_t)length;
 }
 
 static int get_member(struct bf_box_files *files, const struct bf_link_item *item,
@@ -217,11 +219,12 @@ static int get_folder(struct bf_file_task *task, struct bf_err *err)
 {
     if (bf_box_open(task->files, task->box_path, BF_OPEN_FOLLOW, err) < 0)
         return -1;
+    int client = task->client;
     BF_AUTO(free_archive) struct archive *tar = archive_write_new();
     archive_write_set_format_gnutar(tar);
     archive_write_set_bytes_per_block(tar, BF_FRAME_CHUNK);
     archive_write_set_bytes_in_last_block(tar, 1);
-    archive_write_open(tar, &task->client, NULL, send_tar, NULL);
+    archive_write_open(tar, &client, NULL, send_tar, NULL);
     walk_all(task, ".", BF_WALK_DEEP);
     struct bf_link_item item;
     int found;
@@ -229,7 +232,9 @@ static int get_folder(struct bf_file_task *task, struct bf_err *err)
            (found = get_member(task->files, &item, tar, err)) == 0)
         continue;
     if (found < 0) {
-        archive_write_fail(tar);
+        /* Only closing frees libarchive's buffer, but the client must not get a tar's end. */
+        client = -1;
+        archive_write_close(tar);
         return -1;
     }
     return archive_write_close(tar) < ARCHIVE_WARN ? client_gone(err) : 0;

@@ -1,14 +1,17 @@
-/* What comes out of a box: its init's frames, its changes and its verifier's reward. */
+/* What comes out of a box: its init's frames, its changes, its verifier's reward and the
+ * findings of a search for leaks. */
 #include "fuzz.h"
 
 #include "base/blob_reader.h"
 #include "base/files.h"
 #include "base/tarball.h"
 #include "base/text.h"
+#include "bench/experiment/leaks.h"
 #include "bench/run/reward.h"
 #include "project/changes_private.h"
 #include "project/commits.h"
 #include "project/git.h"
+#include "proto/prerequisite.h"
 #include "worker/files/box_files.h"
 #include "worker/link/transcript.h"
 #include "worker/sandbox/images/layer.h"
@@ -186,6 +189,82 @@ static bool fuzz_reward(const char *input, size_t length)
     return given;
 }
 
+static bool opens_gate(struct bf_prerequisite need, double least, const struct bf_result *so_far)
+{
+    need.least = least;
+    return bf_step_may_begin(&(struct bf_step){.needs = &need, .need_count = 1}, so_far, NULL);
+}
+
+/* The same three parts. The worker's gate before a step must read the reward as the grader does. */
+static bool fuzz_prerequisite(const char *input, size_t length)
+{
+    BF_BUFFER text = fuzz_part(input, length, 0);
+    BF_BUFFER json = fuzz_part(input, length, 1);
+    BF_BUFFER part = fuzz_part(input, length, 2);
+    char *key = part.length > 0 ? part.data : "reward";
+    BF_JSON *texts = cJSON_CreateObject();
+    bf_json_set_text(texts, "reward.txt", text.data);
+    bf_json_set_text(texts, "reward.json", json.data);
+    const struct bf_result so_far = {.texts = texts};
+    char *files[] = {"reward.json", "reward.txt"};
+    struct bf_prerequisite any = {.texts = {.items = files, .count = 2}};
+    struct bf_prerequisite keyed = {
+        .texts = {.items = files, .count = bf_same(key, "reward") ? 2 : 1}, .key = key};
+
+    bool has_number = opens_gate(keyed, -INFINITY, &so_far);
+    assert(!has_number || opens_gate(any, 0, &so_far));
+    assert(!opens_gate(keyed, INFINITY, &so_far));
+    const char *deciding_keys[] = {NULL, key};
+    for (size_t i = 0; i < BF_COUNT(deciding_keys); i++) {
+        struct bf_reward reward = bf_reward_read(text.data, json.data, deciding_keys[i], true);
+        double value = bf_json_number(reward.all, key, NAN);
+        cJSON_Delete(reward.all);
+        if (reward.state == BF_REWARD_GIVEN && isfinite(value))
+            assert(opens_gate(keyed, value, &so_far) &&
+                   !opens_gate(keyed, nextafter(value, INFINITY), &so_far));
+    }
+    return has_number;
+}
+
+static void check_leak_warnings(const struct bf_draft *draft)
+{
+    size_t copies = 0, histories = 0;
+    for (size_t i = 0; i < draft->problems.count; i++) {
+        const char *text = draft->problems.items[i].text;
+        assert(strlen(text) < 1000 && strchr(text, '\n') == NULL);
+        copies += bf_starts_with(text, "task: the image already holds");
+        histories += bf_starts_with(text, "task: the git history of");
+    }
+    assert(draft->problems.faults == 0 && copies <= 3);
+    assert(draft->leaks == (copies + histories > 0) || draft->problems.warnings > BF_MAX_PROBLEMS);
+}
+
+static bool finds_leak(const struct bf_leak_search *search, const char *output)
+{
+    struct bf_draft draft = {.folder = "task"};
+    bf_leak_search_judge(search, output, &draft);
+    check_leak_warnings(&draft);
+    bf_problems_free(&draft.problems);
+    return draft.leaks;
+}
+
+/* What leaks.sh prints, where "aa" is the sum of solve.sh and "bb" that of a file which the
+ * solution moved from "draft". Accepted if it shows a leak. */
+static bool fuzz_leaks(const char *input, BF_UNUSED size_t length)
+{
+    BF_AUTO(bf_leak_search_free) struct bf_leak_search search = {0};
+    assert(!finds_leak(&search, input) || strstr(input, "commits\t") != NULL);
+    search.scripts = cJSON_Parse("{\"aa\": \"solve.sh\"}");
+    search.written = cJSON_Parse("{\"bb\": \"answer\"}");
+    bf_strings_split(&search.touched, "answer draft", " ");
+    bool leaks = finds_leak(&search, input);
+    /* No later line may take a finding back. */
+    size_t half = strlen(input) / 2;
+    BF_FREE char *start = bf_strndup(input, half + strcspn(input + half, "\n"));
+    assert(leaks || !finds_leak(&search, start));
+    return leaks;
+}
+
 /* The parts are the box's HEAD, packed-refs, one loose reference and the log of its stashes. */
 static bool fuzz_references(const char *input, size_t length)
 {
@@ -210,4 +289,6 @@ const struct fuzz_target box_targets[] = {{"references", fuzz_references},
                                           {"layer", fuzz_layer},
                                           {"changes", fuzz_changes},
                                           {"reward", fuzz_reward},
+                                          {"prerequisite", fuzz_prerequisite},
+                                          {"leaks", fuzz_leaks},
                                           {0}};

@@ -1,11 +1,13 @@
-/* What passes the gateway: a box's requests, and a provider's replies. */
+/* What passes the gateway: a box's requests, and the replies of providers and package indexes. */
 #include "fuzz.h"
 
 #include "base/text.h"
 #include "bench/model/scripted.h"
 #include "worker/gateway/api/encoding.h"
+#include "worker/gateway/api/error.h"
 #include "worker/gateway/api/reply.h"
 #include "worker/gateway/api/request.h"
+#include "worker/gateway/packages/listing.h"
 #include "worker/gateway/proxy/request.h"
 #include "worker/gateway/session/allow.h"
 #include "worker/gateway/session/recording.h"
@@ -114,9 +116,110 @@ static bool fuzz_proxy_request(const char *input, size_t length)
     return true;
 }
 
+/* The body of a provider's error, then its Retry-After. Accepted if that asks for a wait, or if the
+ * body alone takes the blame off the request. */
+static bool fuzz_provider_error(const char *input, size_t length)
+{
+    static const int statuses[] = {0, 400, 401, 402, 403, 413, 429, 503};
+    BF_BUFFER body = fuzz_part(input, length, 0);
+    for (size_t i = 0; i < BF_COUNT(statuses); i++) {
+        struct bf_api_error error = bf_api_error_in_body(statuses[i], &body);
+        assert(error.status >= 400 && error.status <= 599 && error.message[0] != '\0');
+        assert(statuses[i] == 0 || error.status == statuses[i]);
+        assert(error.blame != BF_BLAME_REQUEST || (error.status != 401 && error.status != 402));
+        assert(error.blame != BF_BLAME_TROUBLE || error.status > 403);
+    }
+    BF_BUFFER after = fuzz_part(input, length, 1);
+    BF_HTTP_REPLY reply = {0};
+    bf_strings_addf(&reply.headers, "retry-after: %s", after.data);
+    int64_t wait_ms = bf_retry_after_ms(&reply, 1800000000000);
+    assert(wait_ms >= 0);
+    return wait_ms > 0 || bf_api_error_in_body(0, &body).blame != BF_BLAME_REQUEST;
+}
+
+static void check_link(const char *link, const char *folder, const struct bf_listed_file *file)
+{
+    BF_FREE char *name = bf_url_escape(file->name);
+    assert(link != NULL && bf_starts_with(link, folder) && bf_same(link + strlen(folder), name));
+}
+
+/* The page must list the same files, and the index's text must have added no tag to it. */
+static void check_pypi_page(const struct bf_listing *listing, const struct bf_buffer *page)
+{
+    BF_LISTING again = {0};
+    struct bf_err err;
+    int status = bf_pypi_listing_parse("requests", page->data, page->length, &again, &err);
+    assert(status == 0 && again.count == listing->count);
+    for (size_t i = 0; i < again.count; i++) {
+        const struct bf_listed_file *file = &listing->files[i], *copy = &again.files[i];
+        check_link(copy->link, "/pypi/files/requests/", file);
+        assert(bf_same(copy->name, file->name) && bf_same(copy->withdrawn, file->withdrawn));
+        assert(bf_same(copy->requires_python, file->requires_python));
+        assert(bf_same(copy->hash, file->hash) || strchr(file->hash, '&') != NULL);
+    }
+    size_t tags = 0;
+    for (size_t i = 0; i < page->length; i++)
+        tags += page->data[i] == '<';
+    assert(tags == 5 + 3 * listing->count);
+}
+
+/* As JavaScript reads an object that has a key twice. */
+static const cJSON *last_member(const cJSON *object, const char *key)
+{
+    const cJSON *last = NULL, *member;
+    cJSON_ArrayForEach(member, object)
+        last = bf_same(member->string, key) ? member : last;
+    return last;
+}
+
+/* Each link must lead to the gateway, and to no other version's file. */
+static void check_npm_page(const struct bf_listing *listing, const struct bf_buffer *page)
+{
+    struct bf_err err;
+    BF_JSON *document = bf_json_parse(page->data, page->length, &err);
+    const cJSON *versions = last_member(document, "versions"), *version;
+    assert((size_t)cJSON_GetArraySize(versions) == listing->count);
+    const struct bf_listed_file *file = listing->files;
+    cJSON_ArrayForEach(version, versions) {
+        const cJSON *dist = last_member(version, "dist");
+        if (cJSON_IsObject(dist))
+            check_link(cJSON_GetStringValue(last_member(dist, "tarball")),
+                       "http://127.0.0.1:80/npm/requests/-/", file);
+        for (const struct bf_listed_file *other = listing->files; other < file; other++)
+            assert(!bf_same(other->name, file->name));
+        file++;
+    }
+}
+
+static bool rewrite_listing(enum bf_ecosystem ecosystem, const char *input, size_t length)
+{
+    struct bf_indexed_package *package = BF_NEW(struct bf_indexed_package);
+    *package = (struct bf_indexed_package){
+        .ecosystem = ecosystem, .name = bf_strdup("requests"), .is_allowed = true};
+    BF_BUFFER body = {0};
+    bf_buffer_add(&body, input, length);
+    struct bf_err err;
+    bool passed =
+        bf_indexed_package_judge(package, &body, 80, &err) == 0 && package->objection == NULL;
+    assert(passed == (body.length > 0));
+    if (passed)
+        (ecosystem == BF_PYPI ? check_pypi_page : check_npm_page)(&package->listing, &body);
+    bf_indexed_package_free(package);
+    return passed;
+}
+
+/* An index's page for a package, as the box gets it. */
+static bool fuzz_index_page(const char *input, size_t length)
+{
+    bool is_pypi = rewrite_listing(BF_PYPI, input, length);
+    return rewrite_listing(BF_NPM, input, length) || is_pypi;
+}
+
 const struct fuzz_target gateway_targets[] = {{"events", fuzz_events},
                                               {"model_request", fuzz_model_request},
                                               {"proxy_request", fuzz_proxy_request},
                                               {"encoding", fuzz_encoding},
                                               {"scripted", fuzz_scripted},
+                                              {"provider_error", fuzz_provider_error},
+                                              {"index_page", fuzz_index_page},
                                               {0}};
