@@ -112,6 +112,47 @@ static bool fuzz_layer(const char *input, size_t length)
     return unpacked;
 }
 
+static void check_stored_image(const char *config)
+{
+    BF_IMAGE_FACTS facts = {0};
+    BF_STRINGS files = {0};
+    struct bf_err err;
+    int status = bf_images_find("around/store", "image", &facts, &files, &err);
+    assert(status == 0 && files.count == facts.layers.count);
+    assert(bf_ends_with(facts.id, bf_sha256(config, strlen(config)).hex));
+    for (size_t i = 0; i < files.count; i++) {
+        BF_FREE char *path = bf_images_file("around/store", files.items[i]);
+        assert(bf_is_file(path) && bf_is_digest(files.items[i] + strlen(BF_DIGEST_PREFIX)));
+        assert(bf_is_digest(facts.layers.items[i] + strlen(BF_DIGEST_PREFIX)));
+    }
+    fuzz_check_record(&bf_image_config_shape, &facts.config);
+}
+
+/* An image's manifest and configuration. The digests of its files are all 0s for the configuration,
+ * and all 1s or 2s for a layer. */
+static bool fuzz_image(const char *input, size_t length)
+{
+    BF_BUFFER manifest = fuzz_part(input, length, 0);
+    BF_BUFFER config = fuzz_part(input, length, 1);
+    fuzz_put("around/came/manifest.json", manifest.data, manifest.length);
+    for (int digit = '0'; digit <= '2'; digit++) {
+        struct bf_digest name = {0};
+        memset(name.hex, digit, sizeof name.hex - 1);
+        BF_FREE char *path = bf_path_join("around/came", name.hex);
+        fuzz_put(path, config.data, digit == '0' ? config.length : 0);
+    }
+    struct bf_err err;
+    bf_make_folders("around/store/blobs/sha256", 0700, &err);
+    bool added = bf_images_read_folder("around/store", "around/came", "image", &err) == 0;
+    if (added)
+        check_stored_image(config.data);
+    BF_STRINGS beside = {0};
+    bf_list_folder("around", &beside, &err);
+    assert(beside.count == 2);
+    bf_remove_tree("around", &err);
+    return added;
+}
+
 /* Each line is a letter and a path: f is a file, with its lines after tabs; d a folder; l a
  * symlink; x was deleted, and s skipped. */
 static int add_change(struct bf_blob_writer *writer, char *line, struct bf_err *err)
@@ -287,6 +328,7 @@ const struct fuzz_target box_targets[] = {{"references", fuzz_references},
                                           {"walk", fuzz_walk},
                                           {"blob", fuzz_blob},
                                           {"layer", fuzz_layer},
+                                          {"image", fuzz_image},
                                           {"changes", fuzz_changes},
                                           {"reward", fuzz_reward},
                                           {"prerequisite", fuzz_prerequisite},
