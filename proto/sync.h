@@ -71,7 +71,7 @@ struct bf_attempt_name {
 enum bf_report_kind {
     BF_REPORT_PROGRESS, /* the result so far; only an attempt's newest is worth sending */
     BF_REPORT_RESULT,   /* its outputs are uploaded; once acknowledged, the worker forgets it */
-    BF_REPORT_REFUSED,  /* no step of it began, and none will: it was no attempt */
+    BF_REPORT_REFUSED,  /* it ran no program, and never will: it was no attempt */
 };
 
 struct bf_attempt_report {

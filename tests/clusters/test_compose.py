@@ -37,7 +37,6 @@ def compose(boxfleet, program):
         "BOXFLEET_WORKERS_HOME": str(boxfleet.home / "workers"),
         "BOXFLEET_WORKER_CPUS": "1",
         "BOXFLEET_WORKER_MEMORY": "256m",
-        "BOXFLEET_WORKER_ADMIT": "declared",  # so that each worker has exactly one box
     }
 
     def call(*args):

@@ -93,6 +93,34 @@ def test_after_its_grace_a_worker_removes_its_boxes_and_gives_their_jobs_back(
     assert finished(boxfleet) == [("pass", 2)]
 
 
+def test_a_box_that_still_waits_for_its_first_turn_is_given_back_without_a_retry(boxfleet, fleet):
+    """The worker has memory for one agent's turn. That agent is the control: it has run."""
+    budget = ["--admit", "measured", "--cpus", 1, "--memory", "480m"]
+    leaving = fleet.add_worker("one", "--grace", "0", *budget)
+    task = make_task(boxfleet.folder / "task", environment={"memory_mb": 256})
+    harness = make_harness(boxfleet.folder, "waits", WAITS)
+    options = ["--name", "waits", "--repeats", 2, "--retries", 0, "--detach"]
+    boxfleet("run", task, "--harness", harness, *options)
+    waiting_boxes(boxfleet.containers, 1)
+
+    def probed():
+        saved = leaving.home.glob("workers/one/attempts/*/steps/progress.json")
+        return sum("probe" in path.read_text() for path in saved)
+
+    leaving.until(lambda: probed() == 2, "both boxes to reach their agent's step")
+    assert leaving.stop() == 0
+    assert not boxfleet.containers()
+    outcomes = sorted(trial["outcome"] for trial in boxfleet.trials("waits").values())
+    assert outcomes == ["error", "queued"]
+
+    fleet.add_worker("two")
+    (box,) = waiting_boxes(boxfleet.containers, 1)
+    docker("exec", box, "touch", "/go")
+    boxfleet("wait", "waits", code=None)
+    ends = [(trial["outcome"], trial["attempts"]) for trial in boxfleet.trials("waits").values()]
+    assert sorted(ends) == [("error", 1), ("pass", 1)]
+
+
 def test_a_result_waits_on_disk_through_the_loss_of_scheduler_and_worker(boxfleet, fleet):
     worker = fleet.add_worker("one")
     start_waiting_run(boxfleet)

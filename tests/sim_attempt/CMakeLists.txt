@@ -40,3 +40,7 @@ plant_attempt_fault(sidecar_order startup.c "is_new && await_all(round, sidecar-
 plant_attempt_fault(sidecar_gone sidecars.c "!attempt->sidecars[i].link.up &&" "false &&"
                     "the host killed its sidecar")
 plant_attempt_fault(late_signal result.c "SIGNAL_LAG_MS = 1000" "SIGNAL_LAG_MS = 0" "taken for the box's own doing")
+plant_attempt_fault(unused_box fault.c "|| has_done_nothing(attempt)" "|| (false && has_done_nothing(attempt))"
+                    "uses a retry though it ran nothing")
+plant_attempt_fault(forgotten_run start.c "= may_have_run_before(attempt)" "= false && may_have_run_before(attempt)"
+                    "refused after a program has run")

@@ -137,6 +137,8 @@ static void check_result(struct job *job, const struct bf_result *result)
                                          job->order.ends != BF_ENDS_WITH_STEPS));
     require(job, result->fault.kind == BF_FAULT_NONE || may_fault,
             "the box's own doing is taken for a fault: %s", result->fault.evidence);
+    require(job, result->fault.kind != BF_FAULT_HOST_LOST || !job->owed_retry || job->asked_to_run,
+            "it uses a retry though it ran nothing");
     if (job->order.ends == BF_ENDS_WITH_CLIENT)
         check_collected(job, result);
     if (job->order.ends == BF_ENDS_WITH_STEPS && result->fault.kind == BF_FAULT_NONE &&
@@ -150,8 +152,8 @@ void check_report(struct job *job, const struct bf_attempt_report *report)
         return;
     if (report->kind == BF_REPORT_RESULT)
         check_result(job, &report->result);
-    for (size_t i = 0; i < MAX_STEPS && report->kind == BF_REPORT_REFUSED; i++)
-        require(job, job->starts[i] == 0, "it is refused after a step has run");
+    require(job, report->kind != BF_REPORT_REFUSED || !job->asked_to_run,
+            "it is refused after a program has run");
     tally.refusals += report->kind == BF_REPORT_REFUSED && !job->over;
     job->over = true;
 }

@@ -154,11 +154,26 @@ static void starve(struct job *job, int64_t id)
         end_command(command, BF_END_EXITED, 124);
 }
 
-static void hear_of_signal(struct job *job, BF_UNUSED int64_t detail)
+static void reclaim(struct job *job, BF_UNUSED int64_t detail)
 {
-    if (job->attempt != NULL)
-        tell(job, (struct bf_attempt_event){
-                      .kind = BF_ON_FAULT, .fault = BF_FAULT_HOST_LOST, .text = "signalled"});
+    if (job->attempt == NULL)
+        return;
+    bool is_trial = job->order.ends == BF_ENDS_WITH_STEPS;
+    bool was_up = bf_attempt_is_up(job->attempt) && job->attempt->refusal == NULL;
+    /* A later worker cannot tell how far these had come. */
+    bool in_doubt = job->restarted && (job->had_turn || job->template.entrypoint);
+    job->owed_retry = is_trial && !job->asked_to_run && !in_doubt && !job->troubled;
+    job->troubled = true;
+    tally.unused_boxes += job->owed_retry && was_up;
+    tell(job, (struct bf_attempt_event){.kind = BF_ON_RECLAIM, .text = "reclaimed"});
+    require(job, is_trial || !was_up || job->attempt->refusal == NULL,
+            "it is refused though a client may hold it");
+}
+
+static void reclaim_host(void)
+{
+    for (struct job *job = world.jobs; job < world.jobs + world.job_count; job++)
+        reclaim(job, 0);
 }
 
 /* As Slurm does: the box's processes get the signal first, and the worker a moment later. */
@@ -166,7 +181,7 @@ static void signal_job(struct job *job)
 {
     job->troubled = job->fleeting = true;
     end_command(running_command(job), BF_END_EXITED, 128 + SIGTERM);
-    in_process(draw(0, 900), hear_of_signal, job, 0);
+    in_process(draw(0, 900), reclaim, job, 0);
 }
 
 static void have_mishap(struct job *job)
@@ -197,8 +212,10 @@ static void have_mishap(struct job *job)
         job->troubled = true;
         tell(job, (struct bf_attempt_event){
                       .kind = BF_ON_FAULT, .fault = BF_FAULT_PROVIDER, .text = "502"});
-    } else if (job->order.ends != BF_ENDS_WITH_STEPS) {
+    } else if (kind != 12 && job->order.ends != BF_ENDS_WITH_STEPS) {
         leave_as_client(job);
+    } else {
+        reclaim_host();
     }
 }
 
@@ -256,7 +273,7 @@ static void play_seed(uint64_t seed, bool traced)
 /* Histories that never reach the hard cases would prove nothing. */
 static bool show_tally(uint64_t count)
 {
-    bool is_thorough = tally.refusals > 0 && tally.held_turns > 0;
+    bool is_thorough = tally.refusals > 0 && tally.unused_boxes > 0 && tally.held_turns > 0;
     int64_t kills = 0;
     for (int state = BF_ATTEMPT_ACCEPTING; state < BF_ATTEMPT_STATES; state++) {
         kills += tally.kills_in[state];

@@ -256,8 +256,18 @@ static void keep_killing(struct job *job, int64_t work)
     in_process(500, keep_killing, job, work);
 }
 
+static void note_programs(struct job *job, const struct bf_action *action)
+{
+    enum bf_action_kind kind = action->kind;
+    job->asked_to_run |=
+        kind == BF_DO_START_ENTRYPOINT || kind == BF_DO_RUN || kind == BF_DO_RUN_SIDECAR;
+    job->had_turn |= kind == BF_DO_OPEN_ROUTES && action->step != NULL &&
+                     (action->step->kind == BF_STEP_RUN || action->step->kind == BF_STEP_START);
+}
+
 static void carry_out(struct job *job, struct bf_action action)
 {
+    note_programs(job, &action);
     switch (action.kind) {
     case BF_DO_START_ENTRYPOINT:
     case BF_DO_WATCH:

@@ -81,9 +81,12 @@ struct job {
     bool ordered;
     bool restarted;
     int starts[MAX_STEPS];
-    bool troubled; /* by the host or the provider */
-    bool fleeting; /* the evidence of that is only in the worker's memory */
-    bool unseen;   /* and no process that had it lived to judge */
+    bool had_turn;     /* for a step that runs programs */
+    bool asked_to_run; /* an init was, for any program */
+    bool owed_retry;   /* it had run nothing when its host was reclaimed */
+    bool troubled;     /* by the host or the provider */
+    bool fleeting;     /* the evidence of that is only in the worker's memory */
+    bool unseen;       /* and no process that had it lived to judge */
     bool was_healthy;
     bool seeded;
     bool sidecar_was_hit; /* by the host, while a step ran */
@@ -123,6 +126,7 @@ struct tally {
     int64_t kills_in[BF_ATTEMPT_STATES];
     int64_t faults[BF_FAULT_MAX_COST + 1];
     int64_t refusals;
+    int64_t unused_boxes; /* that were up when their host was reclaimed */
     int64_t held_turns;
 };
 

@@ -55,8 +55,15 @@ int64_t bf_sooner(int64_t one, int64_t other)
     return one == 0 || (other != 0 && other < one) ? other : one;
 }
 
+static bool starts_program(const struct bf_action *action)
+{
+    return action->kind == BF_DO_START_ENTRYPOINT || action->kind == BF_DO_RUN_SIDECAR ||
+           (action->kind == BF_DO_RUN && bf_step_runs_programs(action->step));
+}
+
 void bf_act_with(struct bf_attempt *attempt, struct bf_action action)
 {
+    attempt->may_have_run |= starts_program(&action);
     attempt->under_way[action.kind] += action.kind < BF_DO_CONNECT;
     *BF_APPEND(attempt->actions, attempt->action_count) = action;
 }

@@ -231,6 +231,9 @@ static void note(struct bf_attempt *attempt, const struct bf_attempt_event *even
         if (!bf_attempt_has_begun(attempt))
             bf_attempt_refuse(attempt, event->text);
         break;
+    case BF_ON_RECLAIM:
+        bf_attempt_give_back(attempt, event->text);
+        break;
     case BF_ON_SECRETS:
         attempt->has_secrets = true;
         break;

@@ -119,6 +119,7 @@ enum bf_attempt_event_kind {
     BF_ON_TICK,    /* several times a second */
     BF_ON_READING, /* counters, or NULL if they are gone; flag: it has used no CPU since the last */
     BF_ON_FAULT,   /* fault, text */
+    BF_ON_RECLAIM, /* text; its host is being taken away */
     BF_ON_TURN,
 
     /* From the scheduler. */
@@ -288,6 +289,7 @@ struct bf_attempt {
     struct bf_claim claim;
     bool admitted;
     bool adopted;
+    bool may_have_run; /* a program: a step's, a sidecar's or the image's. A probe runs none */
     bool has_secrets;
     int fetches;
     int salvages;
@@ -367,7 +369,7 @@ struct bf_init_state bf_attempt_init_state(const struct bf_attempt *attempt);
 
 /* The number of the container that a step works in. */
 size_t bf_step_container(const struct bf_template *template, const struct bf_step *step);
-/* Whether it is too late to refuse it. */
+/* Whether it is too late for BF_ON_REFUSE. */
 bool bf_attempt_has_begun(const struct bf_attempt *attempt);
 /* Whether its box is in use. */
 bool bf_attempt_is_up(const struct bf_attempt *attempt);

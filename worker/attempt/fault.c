@@ -88,6 +88,24 @@ void bf_attempt_refuse(struct bf_attempt *attempt, const char *reason)
         bf_attempt_fail(attempt, BF_FAULT_CANCELLED, "%s", reason);
 }
 
+/* A live or interactive box is left out: a client may hold it already, and cannot follow it to
+ * another host. */
+static bool has_done_nothing(const struct bf_attempt *attempt)
+{
+    const struct bf_result *result = &attempt->checkpoint.result;
+    return attempt->order->ends == BF_ENDS_WITH_STEPS && attempt->state < BF_ATTEMPT_CLOSING &&
+           !attempt->may_have_run && !result->touched && !result->complete &&
+           result->fault.kind == BF_FAULT_NONE;
+}
+
+void bf_attempt_give_back(struct bf_attempt *attempt, const char *why)
+{
+    if (!bf_attempt_has_begun(attempt) || has_done_nothing(attempt))
+        bf_attempt_refuse(attempt, why);
+    else
+        bf_attempt_fail(attempt, BF_FAULT_HOST_LOST, "%s", why);
+}
+
 void bf_attempt_wreck(struct bf_attempt *attempt, size_t container, const char *detail)
 {
     bf_act_log(attempt, BF_INFO, "%s", detail);

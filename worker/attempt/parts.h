@@ -42,6 +42,8 @@ void bf_attempt_fail(struct bf_attempt *attempt, enum bf_fault_kind kind, const 
 void bf_attempt_fail_for(struct bf_attempt *attempt, enum bf_fault_kind kind,
                          const struct bf_err *err);
 void bf_attempt_refuse(struct bf_attempt *attempt, const char *reason);
+/* Refuses it if it has run nothing, so that it uses no retry. Otherwise its host is lost. */
+void bf_attempt_give_back(struct bf_attempt *attempt, const char *why);
 /* A container has done away with its init, which is no fault. The box goes on without a sidecar. */
 void bf_attempt_wreck(struct bf_attempt *attempt, size_t container, const char *detail);
 /* Whether it has an `attach` step, and that has started. */

@@ -51,12 +51,24 @@ static enum bf_attempt_state take_order(struct bf_attempt *attempt, const struct
     return BF_ATTEMPT_ACCEPTING;
 }
 
+/* A step is saved before it starts anything, but an entrypoint is not. */
+static bool may_have_run_before(const struct bf_attempt *attempt)
+{
+    const struct bf_template *template = attempt->template;
+    size_t begun = (size_t)attempt->checkpoint.step + attempt->checkpoint.step_begun;
+    for (size_t i = 0; i < begun && i < template->step_count; i++)
+        if (bf_step_runs_programs(&template->steps[i]))
+            return true;
+    return attempt->has_entrypoint;
+}
+
 static enum bf_attempt_state adopt(struct bf_attempt *attempt, const struct bf_attempt_event *event)
 {
     const struct bf_checkpoint *checkpoint = &attempt->checkpoint;
     describe_claim(attempt);
     admit(attempt);
     attempt->adopted = true;
+    attempt->may_have_run = may_have_run_before(attempt);
     if (event->err != NULL) {
         bf_attempt_fail_for(attempt, BF_FAULT_ENGINE, event->err);
         return BF_ATTEMPT_CLOSING;

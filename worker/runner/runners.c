@@ -185,13 +185,9 @@ void bf_runners_abandon(struct bf_runners *all)
 
 void bf_runners_give_back(struct bf_runners *all)
 {
-    static const char why[] = "its host was reclaimed";
-    for (struct bf_runner *runner = all->table; runner != NULL; runner = runner->hh.next) {
-        if (!bf_attempt_has_begun(&runner->attempt))
-            refuse(runner, why);
-        else
-            bf_runner_fail(runner, BF_FAULT_HOST_LOST, why);
-    }
+    const struct bf_attempt_event event = {.kind = BF_ON_RECLAIM, .text = "its host was reclaimed"};
+    for (struct bf_runner *runner = all->table; runner != NULL; runner = runner->hh.next)
+        bf_runner_tell(runner, event);
 }
 
 bool bf_runners_accepting(const struct bf_runners *all)
