@@ -35,6 +35,21 @@ def test_past_its_memory_the_largest_process_is_killed_and_the_next_step_goes_on
     assert not job.result.get("fault", {}).get("kind")
 
 
+def test_a_box_that_offers_its_init_loses_its_own_process_and_earns_no_retry(jobs):
+    """Under a cgroup the kernel takes the offer, as test_promises.py shows."""
+    offer = "echo 1000 > /proc/1/oom_score_adj && mkfifo /tmp/f || exit; sleep 600 < /tmp/f &"
+    job = jobs.finish(
+        run("agent", f"{offer} exec dd if=/dev/zero bs=99M of=/tmp/f"),
+        run("verifier", "cat /proc/1/oom_score_adj"),
+        memory_mb=32,
+        job={"max_attempts": 2},
+    )
+    ends = [(step["end"], step.get("oom_kills", 0)) for step in job.steps.values()]
+    assert ends == [("oom", 1), ("exited", 0)], job.log("agent")
+    assert job.log("verifier") == "1000\n"
+    assert not job.result.get("fault", {}).get("kind")
+
+
 def test_pages_that_forks_share_count_once(jobs):
     forks = "x=$(head -c 16000000 /dev/zero | tr '\\0' x); for i in $(seq 12); do "
     forks += "(sleep 2; echo ${#x}) & done; wait"
