@@ -25,7 +25,7 @@ plant_attempt_fault(new_id steps.c "if (checkpoint->command == 0)" "if (true)" "
 plant_attempt_fault(network steps.c "switch_network(attempt, step) ||" "(false && switch_network(attempt, step)) ||"
                     "on the wrong network")
 plant_attempt_fault(outside_kill blame.c "code == EXIT_KILLED && !by_oom" "false && !by_oom"
-                    "taken for the box's own doing")
+                    "(taken for the box's own doing|the host killed its sidecar)")
 plant_attempt_fault(full_disk disk.c "disk_was_full(attempt) && !own_doing" "false && !own_doing"
                     "taken for the box's own doing")
 plant_attempt_fault(early_report result.c "attempt->state == BF_ATTEMPT_REPORTING"
@@ -38,7 +38,7 @@ plant_attempt_fault(sidecar_order startup.c "is_new && await_all(round, sidecar-
                     "is_new && (await_all(round, sidecar->depends_on, sidecar->dependency_count) || true)"
                     "before its database")
 plant_attempt_fault(sidecar_gone sidecars.c "!attempt->sidecars[i].link.up &&" "false &&"
-                    "the host killed its sidecar")
+                    "(taken for the box's own doing|the host killed its sidecar)")
 plant_attempt_fault(late_signal result.c "SIGNAL_LAG_MS = 1000" "SIGNAL_LAG_MS = 0" "taken for the box's own doing")
 plant_attempt_fault(unused_box fault.c "|| has_done_nothing(attempt)" "|| (false && has_done_nothing(attempt))"
                     "uses a retry though it ran nothing")

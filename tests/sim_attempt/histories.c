@@ -227,6 +227,18 @@ static bool is_at_peace(void)
     return world.process != 0;
 }
 
+static bool runs_verifier_with_sidecars(const struct job *job)
+{
+    return job->attempt != NULL && job->attempt->state == BF_ATTEMPT_RUNNING &&
+           job->template.service_count > 0 &&
+           job->attempt->checkpoint.step == bf_template_find_step(&job->template, "verifier");
+}
+
+static void hit_sidecar_soon(struct job *job, BF_UNUSED int64_t detail)
+{
+    hit_sidecar(job);
+}
+
 /* Mishaps come at changes of state, so that a state that lasts a moment gets as many as any. */
 static void play(void)
 {
@@ -247,6 +259,8 @@ static void play(void)
             int odds = seen[i] == BF_ATTEMPT_RUNNING || job->restarted ? 120 : 30;
             if (moved && seen[i] == BF_ATTEMPT_SALVAGING && chance(300))
                 kill_worker(NULL, draw(1, 500)); /* too few histories get here for chance alone */
+            if (moved && runs_verifier_with_sidecars(job) && chance(100))
+                after(1, hit_sidecar_soon, job, 0); /* likewise */
             if (mishaps > 0 && chance(moved ? odds : 1)) {
                 mishaps--;
                 have_mishap(job);
