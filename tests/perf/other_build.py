@@ -17,7 +17,7 @@ BENCHMARKS = {
     "trivial_trials --rounds 1 --trials 60": {"trivial trials": r"boxfleet, seconds +(\S+)"},
     "live_boxes --boxes 20": {
         "a command in a live box": r"http: (\S+)",
-        "a ready box": r"(?s)One ready box.*python: (\S+)",
+        "a ready box": r"(?s)One box.*python: (\S+)",
     },
 }
 
