@@ -178,10 +178,11 @@ static void tell_copy(struct findings *findings, const char *sum, const char *ho
         return;
     BF_FREE char *what = script != NULL ? bf_format("solution/%s", script)
                                         : bf_format("the solved version of %s", written);
+    BF_FREE char *shown = bf_text_line(place);
     findings->draft->leaks = true;
     bf_problems_warn(&findings->draft->problems, findings->draft->folder, 0,
                      "the image already holds %s, %s %.300s; take it out of the image", what, how,
-                     place);
+                     shown);
 }
 
 static void tell_commits(struct bf_draft *draft, const char *count, const char *repository,
@@ -196,6 +197,18 @@ static void tell_commits(struct bf_draft *draft, const char *count, const char *
                      repository, count, bf_same(count, "1") ? "" : "s", example);
 }
 
+static const char *unescape_path(char *path)
+{
+    char *out = path;
+    for (const char *at = path; *at != '\0'; at++) {
+        bool is_escape = at[0] == '\\' && at[1] != '\0';
+        at += is_escape;
+        *out++ = (char)(is_escape && *at == 'n' ? '\n' : *at);
+    }
+    *out = '\0';
+    return path;
+}
+
 static void judge_line(struct findings *findings, char *line)
 {
     const char *kind = strsep(&line, "\t"), *first = strsep(&line, "\t");
@@ -208,7 +221,7 @@ static void judge_line(struct findings *findings, char *line)
                          "the image was not fully searched for leaks: %.300s", first);
     if (line == NULL)
         return;
-    if (bf_same(kind, "file") && !is_touched(findings, line))
+    if (bf_same(kind, "file") && !is_touched(findings, unescape_path(line)))
         tell_copy(findings, first, "at", line);
     if (bf_same(kind, "object"))
         tell_copy(findings, first, "in the git history of", line);

@@ -7,11 +7,15 @@
 #   workdir PATH
 #   commits COUNT REPOSITORY EXAMPLE   past the commit that is checked out
 #   object  SUM REPOSITORY             a file's contents, in git but not in that commit
-#   file    SUM PATH
+#   file    SUM PATH                   with \\ for a backslash and \n for a newline
 #   skipped WHY
 given=$1
 scratch=$2
 tab=$(printf '\t')
+cr=$(printf '\r')
+newline='
+'
+export LC_ALL=C # a path need not be text in the image's locale
 
 has() {
     command -v "$1" > /dev/null
@@ -67,6 +71,13 @@ search_repository() {
     fi
 }
 
+# GNU's sha256sum escapes some names and BusyBox's does not, so it is not told those.
+# shellcheck disable=SC2016
+sum_odd_files='for path; do
+    sum=$(sha256sum < "$path") || continue
+    printf "%s  %s\n" "${sum%% *}" "$path" | sed -n "1h; 1!H; \$!d; x; s/[\\]/&&/g; s/\n/\\\\n/g; p"
+done'
+
 find_files() {
     set --
     while read -r size; do
@@ -74,7 +85,10 @@ find_files() {
     done < "$given/sizes"
     shift
     printf '/\n%s\n' "$PWD" | sort -u - "$given/mounts" | while IFS= read -r root; do
-        find "$root" -xdev -path /boxfleet -prune -o -type f \( "$@" \) -exec sha256sum {} +
+        # BusyBox never runs an "-exec +" that stands in parentheses.
+        find "$root" -xdev -path /boxfleet -prune -o ! -type f -o ! \( "$@" \) -o \
+            \( -path '*\\*' -o -path "*$newline*" -o -path "*$cr*" \) \
+            -exec sh -c "$sum_odd_files" sh {} + -o -exec sha256sum {} +
     done | grep -F -f "$given/sums" | sort -u | sed -n "1,1000s/^\([0-9a-f]*\)  /file$tab\1$tab/p"
 }
 

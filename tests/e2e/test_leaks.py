@@ -46,17 +46,25 @@ def test_leaks_are_named_and_sound_tasks_are_left_alone(boxfleet, debian_image):
     copies = make_task_with(tasks / "copies", {"build/answer.orig": FIXED})
     write_files(copies, {"environment/setup.sh": (copies / "solution/solve.sh").read_text()})
     make_task_with(tasks / "moved", {"draft": FIXED}, "mv draft answer")
+    # GNU's sha256sum escapes these names, and BusyBox's prints them as they are.
+    odd = {name: FIXED for name in ("back\\nslash", "answer\nold", "carriage\rreturn")}
+    for tools, config in {"gnu": {"environment": {"docker_image": debian_image}}, "bb": {}}.items():
+        make_task_with(tasks / f"odd-{tools}", odd, **config)
+        make_task_with(tasks / f"moved-{tools}", {"d\\n\nt": FIXED}, "mv d*t answer", **config)
     make_task_with(tasks / "no-git", {".git/HEAD": "ref: refs/heads/main\n"})
 
     checked = {task["name"]: task for task in boxfleet.json("check", tasks, "--oracle")["tasks"]}
     said = {name: "\n".join(task["warnings"]) for name, task in checked.items()}
     leaking = {name for name, task in checked.items() if task["leaks"]}
-    assert leaking == {"branch", "unreachable", "reverted", "copies"}, said
+    assert leaking == {"branch", "unreachable", "reverted", "copies", "odd-gnu", "odd-bb"}, said
     assert "/app holds 1 commit past" in said["branch"] and "day 02" in said["branch"]
     assert "2 commits past" in said["unreachable"]
     assert "the solved version of answer, in the git history of /app" in said["reverted"]
     assert "the solved version of answer, at /app/build/answer.orig" in said["copies"]
     assert "solution/solve.sh, at /app/setup.sh" in said["copies"]
+    for name in ("odd-gnu", "odd-bb"):
+        assert said[name].count("the solved version of answer, at /app/") == len(odd), said
+        assert "at /app/back\\nslash;" in said[name]
     assert "not fully searched for leaks: it has no git" in said["no-git"]
     assert said["old-release"] == said["moved"] == ""
     assert boxfleet.json("ls") == {"runs": [], "boxes": []}
