@@ -1,6 +1,8 @@
 /* The init's look-up of users, on this machine's own /etc/passwd, which it only reads. */
 #include "check.h"
 
+#include "base/files.h"
+
 /* NOLINTBEGIN(bugprone-suspicious-include): the init is a program of its own, not a library. */
 #include "worker/init/loop.c"
 #include "worker/init/paths.c"
@@ -46,10 +48,23 @@ static void threads_that_look_up_at_once_each_get_their_own_user(void **state BF
         assert_int_equal(askers[i].wrong_answers, 0);
 }
 
+static void a_table_past_the_limit_has_no_rows(void **state BF_UNUSED)
+{
+    BF_FILE *file = tmpfile();
+    assert_true(dprintf(fileno(file), "agent:x:1000:1000::/:\n") > 0);
+    BF_FREE char *path = bf_format("/proc/self/fd/%d", fileno(file));
+    for (int excess = 0; excess <= 1; excess++) {
+        assert_int_equal(ftruncate(fileno(file), MAX_TABLE_BYTES + excess), 0);
+        TABLE table = open_table(path);
+        assert_int_equal(next_row(&table), excess == 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_that_look_up_at_once_each_get_their_own_user),
+        cmocka_unit_test(a_table_past_the_limit_has_no_rows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,15 +10,17 @@
 #include <unistd.h>
 
 #define HOMES "/boxfleet/home"
+#ifndef ETC /* the fuzz target has its own */
+#define ETC "/etc"
+#endif
+#define MAX_TABLE_BYTES (16 << 20)
 
 enum { NAME, ID = 2, PASSWD_GID = 3, PASSWD_HOME = 5, GROUP_MEMBERS = 3, MAX_FIELDS = 7 };
 
 /* /etc/passwd or /etc/group, row by row. fgetpwent and fgetgrent keep their row in static memory,
  * which a thread may be changing while another reads it or forks. */
 struct account_file {
-    FILE *file;
-    char *line;
-    size_t capacity;
+    char *text, *next, *end;
     char *fields[MAX_FIELDS]; /* those that the row lacks are empty */
     unsigned id;
 };
@@ -27,33 +29,41 @@ struct account_file {
 
 static void close_table(struct account_file *table)
 {
-    if (table->file != NULL)
-        fclose(table->file);
-    free(table->line);
+    free(table->text);
 }
 
-/* It has no rows unless it is a regular file: a FIFO in its place must not block us. */
+/* It has no rows unless it is a regular file of a sane size: a FIFO in its place must not block us,
+ * nor a sparse file take all memory. */
 static struct account_file open_table(const char *path)
 {
     BF_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
+        status.st_size > MAX_TABLE_BYTES)
         return (struct account_file){0};
-    return (struct account_file){.file = fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "r")};
+    char *text = bf_calloc((size_t)status.st_size + 1, 1);
+    ssize_t length = read(fd, text, (size_t)status.st_size);
+    return (struct account_file){
+        .text = text, .next = text, .end = text + (length > 0 ? length : 0)};
 }
 
+/* A number that wrapped round could be root's, and to the kernel -1 means "leave it as it is". */
 static bool read_id(const char *text, unsigned *id)
 {
-    *id = (unsigned)strtoul(text, NULL, 10);
-    return *text != '\0' && text[strspn(text, "0123456789")] == '\0';
+    unsigned long long number = strtoull(text, NULL, 10);
+    bool is_id = *text != '\0' && text[strspn(text, "0123456789")] == '\0' && number < (uid_t)-1;
+    *id = is_id ? (unsigned)number : 0;
+    return is_id;
 }
 
 /* Passes over rows that have no id. */
 static bool next_row(struct account_file *table)
 {
-    while (table->file != NULL && getline(&table->line, &table->capacity, table->file) > 0) {
-        char *rest = table->line;
-        char *end = rest + strcspn(rest, "\n");
+    while (table->next != table->end) {
+        char *rest = table->next;
+        char *newline = memchr(rest, '\n', (size_t)(table->end - rest));
+        char *end = newline != NULL ? newline : table->end;
+        table->next = end + (newline != NULL);
         *end = '\0';
         for (size_t i = 0; i < MAX_FIELDS; i++)
             table->fields[i] = rest != NULL ? strsep(&rest, ":") : end;
@@ -79,7 +89,7 @@ static bool find_row(struct account_file *table, const char *name, unsigned *id)
 /* Returns the entry's name, which the caller frees, or NULL if there is none. */
 static char *read_passwd(const char *name, struct user *user)
 {
-    TABLE table = open_table("/etc/passwd");
+    TABLE table = open_table(ETC "/passwd");
     if (!find_row(&table, name, &user->uid))
         return NULL;
     read_id(table.fields[PASSWD_GID], &user->gid);
@@ -89,13 +99,13 @@ static char *read_passwd(const char *name, struct user *user)
 
 static bool find_group(const char *name, gid_t *gid)
 {
-    TABLE table = open_table("/etc/group");
+    TABLE table = open_table(ETC "/group");
     return find_row(&table, name, gid);
 }
 
 static void join_groups(const char *name, struct user *user)
 {
-    TABLE table = open_table("/etc/group");
+    TABLE table = open_table(ETC "/group");
     while (next_row(&table))
         for (char *members = table.fields[GROUP_MEMBERS]; members != NULL;)
             if (strcmp(strsep(&members, ","), name) == 0 && user->group_count < MAX_GROUPS)
@@ -131,10 +141,10 @@ static void add_entry(const struct user *user)
     BF_FREE char *group = bf_format("box%u:x:%u:", user->gid, user->gid);
     gid_t found;
     if (!find_group(gid, &found))
-        append_line("/etc/group", group);
+        append_line(ETC "/group", group);
     BF_FREE char *entry =
         bf_format("box%u:x:%u:%u::%s:/bin/sh", user->uid, user->uid, user->gid, user->home);
-    append_line("/etc/passwd", entry);
+    append_line(ETC "/passwd", entry);
 }
 
 int users_find(const char *spec, struct user *user, struct bf_err *err)
@@ -174,12 +184,12 @@ void users_find_owner(const char *spec, struct user *user)
 void users_add_group(gid_t gid, struct user *user)
 {
     BF_STRINGS names = {0};
-    TABLE table = open_table("/etc/passwd");
+    TABLE table = open_table(ETC "/passwd");
     while (next_row(&table))
         bf_strings_add(&names, table.fields[NAME]);
     BF_FREE char *members = bf_strings_join(&names, ",");
     BF_FREE char *group = bf_format("box%u:x:%u:%s", gid, gid, members);
-    append_line("/etc/group", group);
+    append_line(ETC "/group", group);
     user->group_count += user->group_count < MAX_GROUPS;
     user->groups[user->group_count - 1] = gid;
 }
