@@ -1,8 +1,10 @@
 /* What passes the gateway: a box's requests, and the replies of providers and package indexes. */
 #include "fuzz.h"
 
+#include "base/http_server_private.h"
 #include "base/text.h"
 #include "bench/model/scripted.h"
+#include "guard/vet/url.h"
 #include "worker/gateway/api/encoding.h"
 #include "worker/gateway/api/error.h"
 #include "worker/gateway/api/reply.h"
@@ -11,6 +13,7 @@
 #include "worker/gateway/proxy/request.h"
 #include "worker/gateway/session/allow.h"
 #include "worker/gateway/session/recording.h"
+#include "worker/gateway/session/session.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -215,6 +218,66 @@ static bool fuzz_index_page(const char *input, size_t length)
     return rewrite_listing(BF_NPM, input, length) || is_pypi;
 }
 
+/* Whatever a box asks for, the real index must be asked for one entry of its own folder. */
+static bool check_package_path(struct bf_request *request)
+{
+    static const char index[] = "https://index.test/simple/";
+    const struct bf_endpoint *endpoint = bf_packages_service.endpoints;
+    while (!bf_request_matches(request, endpoint->path))
+        endpoint++;
+    enum bf_ecosystem ecosystem = bf_starts_with(endpoint->path, "/npm/") ? BF_NPM : BF_PYPI;
+    BF_FREE char *given =
+        bf_strdup(bf_request_param(request, ecosystem == BF_NPM ? "path" : "name"));
+    if (given == NULL)
+        return false;
+    const char *file = ecosystem == BF_NPM ? bf_npm_path_split(given) : NULL;
+    assert(file == NULL || strchr(file, '/') == NULL);
+    BF_FREE char *name = bf_package_name(ecosystem, given);
+    if (name == NULL)
+        return false;
+    BF_FREE char *again = bf_package_name(ecosystem, name);
+    assert(bf_same(again, name));
+    BF_FREE char *url = bf_listing_url(ecosystem, index, name);
+    const char *entry = url + strlen(index);
+    assert(bf_starts_with(url, index) && entry[0] != '\0' && entry[0] != '.');
+    assert(bf_same(entry + strcspn(entry, "/\\?#: \t\r\n"), ecosystem == BF_PYPI ? "/" : ""));
+    return true;
+}
+
+/* No key, account or second line may go on, and what does go on must pass again as it is. */
+static bool check_headers(const struct bf_request *request)
+{
+    static const char *const barred[] = {"authorization",       "x-api-key",       "cookie", "host",
+                                         "openai-organization", "content-encoding"};
+    BF_STRINGS betas = {0}, passed = {0}, again = {0};
+    bf_strings_add(&betas, "allowed");
+    struct bf_err err;
+    if (bf_headers_take(request, &betas, &passed, &err) < 0)
+        return false;
+    for (size_t i = 0; i < BF_COUNT(barred); i++)
+        assert(bf_http_find_header(&passed, barred[i]) == NULL);
+    const char *beta = bf_http_find_header(&passed, "anthropic-beta");
+    assert(beta == NULL || strstr(beta, "mcp-client") == NULL);
+    int status = bf_headers_take(&(struct bf_request){.headers = passed}, &betas, &again, &err);
+    assert(status == 0 && again.count == passed.count);
+    for (size_t i = 0; i < passed.count; i++)
+        assert(strpbrk(passed.items[i], "\r\n") == NULL &&
+               bf_same(passed.items[i], again.items[i]));
+    return passed.count > 0;
+}
+
+/* A path, then a header on each line. Accepted if it names a package or a header goes on. */
+static bool fuzz_request_head(const char *input, size_t length)
+{
+    BF_BUFFER path = fuzz_part(input, length, 0), headers = fuzz_part(input, length, 1);
+    struct bf_request request = {.path = path.data};
+    bf_strings_split(&request.headers, headers.data, "\n");
+    bool names_package = check_package_path(&request), passes = check_headers(&request);
+    bf_strings_free(&request.headers);
+    bf_strings_free(&request.params);
+    return names_package || passes;
+}
+
 const struct fuzz_target gateway_targets[] = {{"events", fuzz_events},
                                               {"model_request", fuzz_model_request},
                                               {"proxy_request", fuzz_proxy_request},
@@ -222,4 +285,5 @@ const struct fuzz_target gateway_targets[] = {{"events", fuzz_events},
                                               {"scripted", fuzz_scripted},
                                               {"provider_error", fuzz_provider_error},
                                               {"index_page", fuzz_index_page},
+                                              {"request_head", fuzz_request_head},
                                               {0}};

@@ -1,7 +1,6 @@
 /* The package index of a box. A box names only a package and one of its files, never a URL. A file
  * is passed on as it comes, so that the installer does not time out on a large one, but its end is
  * held back until its hash is known to be the one that the real index lists. */
-#include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "guard/vet/url.h"
@@ -412,19 +411,11 @@ static void handle_pypi(BF_UNUSED void *context, struct bf_request *request)
     start(request, BF_PYPI, bf_request_param(request, "name"), bf_request_param(request, "file"));
 }
 
-/* NAME or NAME/-/FILE, where a scope's slash may be encoded or not. */
 static void handle_npm(BF_UNUSED void *context, struct bf_request *request)
 {
     BF_FREE char *name = bf_strdup(bf_request_param(request, "path"));
-    char *separator = strstr(name, "/-/");
-    if (separator != NULL)
-        *separator = '\0';
-    char *slash = strcasestr(name, "%2f");
-    if (slash != NULL) {
-        *slash = '/';
-        memmove(slash + 1, slash + strlen("%2f"), strlen(slash + strlen("%2f")) + 1);
-    }
-    start(request, BF_NPM, name, separator != NULL ? bf_path_name(separator + 1) : NULL);
+    const char *file = bf_npm_path_split(name);
+    start(request, BF_NPM, name, file);
 }
 
 static void handle_other(BF_UNUSED void *context, struct bf_request *request)

@@ -1,5 +1,6 @@
 #include "worker/gateway/packages/listing.h"
 
+#include "base/files.h"
 #include "base/http_client.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -132,4 +133,17 @@ void bf_indexed_package_free(struct bf_indexed_package *package)
     free(package->url);
     free(package->objection);
     free(package);
+}
+
+const char *bf_npm_path_split(char *path)
+{
+    char *separator = strstr(path, "/-/");
+    if (separator != NULL)
+        *separator = '\0';
+    char *slash = strcasestr(path, "%2f");
+    if (slash != NULL) {
+        *slash = '/';
+        memmove(slash + 1, slash + strlen("%2f"), strlen(slash + strlen("%2f")) + 1);
+    }
+    return separator != NULL ? bf_path_name(separator + 1) : NULL;
 }

@@ -21,3 +21,7 @@ int bf_indexed_package_judge(struct bf_indexed_package *package, struct bf_buffe
                              struct bf_err *err);
 /* Takes NULL. */
 void bf_indexed_package_free(struct bf_indexed_package *package);
+
+/* Cuts NAME or NAME/-/FILE down to the name, in which a scope's slash may be encoded or not.
+ * Returns the file, which points into the path, or NULL. */
+const char *bf_npm_path_split(char *path);
