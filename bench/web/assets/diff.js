@@ -120,6 +120,7 @@ const diffLine = (line, contents = line) =>
   h(`span.${DIFF_KINDS[line[0]] ?? "same"}`, contents, "\n");
 
 const BINARY_MARK = /^(GIT binary patch|Binary files .*)$/;
+/** @type {[RegExp, string][]} */
 const HEADER_WORDS = [
   [/^new file mode 100644$/, "created it"],
   [/^new file mode 120000$/, "created it as a symbolic link"],
