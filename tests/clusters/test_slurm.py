@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 import trials
 from slurm import CAN_CONFINE, Slurm
-from support.common import PROGRAM, ROOT, wait_until
+from support.common import PROGRAM, ROOT, process_files, wait_until
 from support.fleet import Fleet
 from support.network import Namespace
 from support.program import Boxfleet
@@ -273,7 +273,7 @@ class Experiment(Cluster):
         """As the death of its node would. Slurm itself always sends SIGTERM first."""
         marks = {f"SLURM_JOB_ID={job}", f"SLURM_CONF={self.slurm.env['SLURM_CONF']}"}
         pids = []
-        for path in Path("/proc").glob("[0-9]*/environ"):
+        for path in process_files("environ"):
             with contextlib.suppress(OSError):
                 if marks <= set(path.read_text(errors="replace").split("\0")):
                     pids.append(int(path.parent.name))

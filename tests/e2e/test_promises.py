@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 from support import engines, images
 from support.agents import ASK, arguments, by_arm, fields, request_log
-from support.common import wait_until, write_files
+from support.common import process_files, wait_until, write_files
 from support.gateway import KEY, REPLY_COST
 from support.jobs import Jobs, collect, put, run
 from support.network import Namespace
@@ -90,7 +90,7 @@ def test_the_key_reaches_the_provider_and_nothing_else(boxfleet):
         [box] = boxfleet.containers()
         assert KEY not in boxfleet.engine.settings(box)
         assert KEY.encode() not in boxfleet.engine.files(box)
-        everyone = [path.name for path in Path("/proc").glob("[0-9]*")]
+        everyone = [path.parent.name for path in process_files("cmdline")]
         assert processes_holding_the_key("cmdline", everyone) == []
         assert processes_holding_the_key("environ", [run.pid, *boxfleet.daemons()]) == [run.pid]
         [secrets_file] = files_holding_the_key(boxfleet.home)

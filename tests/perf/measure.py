@@ -13,6 +13,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from support import engines, images  # noqa: E402
+from support.common import process_files
 from support.program import Boxfleet  # noqa: E402
 
 
@@ -109,7 +110,7 @@ def machine_cpu_seconds():
 def family(ancestor):
     """A process and all its descendants."""
     children = collections.defaultdict(list)
-    for path in Path("/proc").glob("[0-9]*/stat"):
+    for path in process_files("stat"):
         with contextlib.suppress(OSError):
             parent = int(path.read_text().rpartition(")")[2].split()[1])
             children[parent].append(int(path.parent.name))
@@ -122,7 +123,7 @@ def family(ancestor):
 def inits():
     """The PID 1 of each box."""
     found = []
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
+    for path in process_files("cmdline"):
         with contextlib.suppress(OSError):
             if path.read_bytes().startswith(b"/boxfleet/init"):
                 found.append(int(path.parent.name))

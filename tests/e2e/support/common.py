@@ -14,6 +14,11 @@ PROGRAM = Path(os.environ.get("BOXFLEET_PROGRAM", ROOT / "build" / "boxfleet"))
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "boxfleet-tests"
 
 
+def process_files(name):
+    """/proc/PID/NAME for each process. Path.glob would raise if a process ended meanwhile."""
+    return [Path("/proc", pid, name) for pid in os.listdir("/proc") if pid.isdigit()]
+
+
 def shared(*parts):
     """A path under ../shared; skips the test where that is absent."""
     path = ROOT.parent.joinpath("shared", *parts)

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 from support import engines, images
-from support.common import PROGRAM, wait_until
+from support.common import PROGRAM, process_files, wait_until
 
 
 class Boxfleet:
@@ -82,7 +82,7 @@ class Boxfleet:
         wanted = [command.encode()] if command else [b"scheduler", b"worker"]
         home = os.fsencode(self.home)
         found = []
-        for path in Path("/proc").glob("[0-9]*/cmdline"):
+        for path in process_files("cmdline"):
             with contextlib.suppress(OSError):
                 words = path.read_bytes().split(b"\0")
                 ours = any(word == home or word.startswith(home + b"/") for word in words)
